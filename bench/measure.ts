@@ -1,0 +1,55 @@
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+
+/** One side of a comparison. */
+export interface Timed {
+  call(step: number): unknown;
+  /** Work that the calls put off. It counts toward their time. */
+  settle?: (() => unknown) | undefined;
+}
+
+const ROUNDS = 10;
+
+/**
+ * Mean milliseconds per call for each side, over steps 0 to `calls - 1`.
+ * The sides take turns, so that a slow spell of the machine falls on all of them.
+ */
+export async function timeSides(sides: readonly Timed[], calls: number): Promise<number[]> {
+  const totals = sides.map(() => 0);
+  const perRound = Math.ceil(calls / ROUNDS);
+  for (let first = 0; first < calls; first += perRound) {
+    for (const [index, side] of sides.entries()) {
+      const start = performance.now();
+      for (let step = first; step < Math.min(first + perRound, calls); step++) await side.call(step);
+      await side.settle?.();
+      totals[index] = (totals[index] as number) + performance.now() - start;
+    }
+  }
+  return totals.map((total) => total / calls);
+}
+
+export async function time(call: Timed["call"], calls: number, settle?: Timed["settle"]): Promise<number> {
+  return (await timeSides([{ call, settle }], calls))[0] as number;
+}
+
+export const figure = (value: number): string =>
+  value >= 100 ? value.toFixed(0) : value.toPrecision(value >= 1 ? 3 : 2);
+
+/** The peer's time over ours. */
+export const ratio = (peer: number, ours: number): string => `${figure(peer / ours)}x`;
+
+export function printTable(
+  title: string,
+  header: readonly string[],
+  rows: readonly (readonly (string | number)[])[],
+): void {
+  const line = (cells: readonly (string | number)[]): string =>
+    `| ${cells.map((cell) => (typeof cell === "number" ? figure(cell) : cell)).join(" | ")} |`;
+  console.log([`\n### ${title}\n`, line(header), line(header.map(() => "---")), ...rows.map(line)].join("\n"));
+}
+
+export async function inScratchFolder<T>(task: (folder: string) => Promise<T>): Promise<T> {
+  const folder = mkdtempSync(join(tmpdir(), "cairnfs-bench-"));
+  return task(folder).finally(() => rmSync(folder, { recursive: true, force: true }));
+}

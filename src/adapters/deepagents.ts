@@ -1,0 +1,180 @@
+import type { BackendProtocolV2, FileInfo, FileOperationError, ReadResult } from "deepagents";
+import { CairnError, type ErrorCode, hasCode } from "../core/errors.ts";
+import { mimeTypeOf } from "../core/mime-type.ts";
+import { fileContentOf } from "../store/values.ts";
+import { errorText, MAX_RESULT_CHARS } from "../tools/tool.ts";
+import { type Files, viewOf } from "../workspace/files.ts";
+import type { Entry } from "../workspace/listing.ts";
+import { pageOf } from "../workspace/paging.ts";
+import { Workspace } from "../workspace/workspace.ts";
+import { filesForRun, type RunOptions } from "./deepagents/graph-run.ts";
+import { withInterrupt } from "./deepagents/interrupts.ts";
+
+export type DeepAgentsBackendOptions = RunOptions;
+
+/** deepagents passes files with these extensions as bytes, and writes them as base64. */
+const MEDIA =
+  /\.(?:png|jpe?g|gif|webp|hei[cf]|mp[34]|wav|aiff|aac|ogg|flac|webm|mpe?g|mov|avi|flv|wmv|3gpp|pdf|pptx?)$/i;
+/** Summarization writes here when it could not download the earlier history, which an outage also causes. */
+const CONVERSATION_LOG = /^\/conversation_history\/session_[0-9a-f]+\.md$/;
+
+const TRANSFER_ERRORS: Partial<Record<ErrorCode, FileOperationError>> = {
+  not_found: "file_not_found",
+  is_directory: "is_directory",
+  invalid_path: "invalid_path",
+  not_directory: "invalid_path",
+  denied: "permission_denied",
+  approval_required: "permission_denied",
+  quota_exceeded: "permission_denied",
+  missing_identity: "permission_denied",
+};
+
+/** The protocol has no code for an outage, and must not pass one off as a missing file, so that is thrown. */
+function transferError(error: unknown): FileOperationError {
+  const code = error instanceof CairnError && TRANSFER_ERRORS[error.code];
+  if (!code) throw error;
+  return code;
+}
+
+function fileInfo({ path, type, size, modifiedAt }: Entry): FileInfo {
+  return type === "file"
+    ? { path, is_dir: false, size, modified_at: modifiedAt ?? "" }
+    : { path: `${path}/`, is_dir: true, size: 0, modified_at: "" };
+}
+
+/** Text that is not base64 is stored as it is, not as the garbage that decoding it would give. */
+function contentFor(path: string, content: string): string | Uint8Array {
+  if (!MEDIA.test(path) || typeof content !== "string") return content;
+  const bytes = Buffer.from(content, "base64");
+  return bytes.toString("base64url") ===
+    content
+      .replace(/[\r\n=]/g, "")
+      .replaceAll("+", "-")
+      .replaceAll("/", "_")
+    ? bytes
+    : content;
+}
+
+async function readPage(files: Files, path: string, offset: number, limit: number): Promise<ReadResult> {
+  if (MEDIA.test(path)) return { content: await files.readBytes(path), mimeType: mimeTypeOf(path, false) };
+  const { text } = await files.read(path);
+  const byName = mimeTypeOf(path, true);
+  // deepagents would send any other type to the model as a binary attachment.
+  const mimeType = /^text\/|^application\/json$|^image\/svg/.test(byName) ? byName : "text/plain";
+  const page =
+    limit >= 1 &&
+    pageOf(text, { offset: Math.max(0, Math.floor(offset)), limit: Math.floor(limit), maxChars: MAX_RESULT_CHARS });
+  if (!page || page.text === "") return { content: "", mimeType };
+  const { totalLines, nextOffset, firstLine, lastLine } = page;
+  const content = nextOffset === undefined ? page.text : page.text.replace(/\r?\n$/, "");
+  return { content, mimeType, totalLines, startLine: firstLine, endLine: lastLine, nextOffset };
+}
+
+/**
+ * A backend for `createDeepAgent`. Given a workspace, one agent serves all users: each run's `thread_id` and
+ * `context` say who is calling. A change under `ask` interrupts the graph if it has a checkpointer.
+ */
+export function deepAgentsBackend(
+  source: Files | Workspace,
+  options: DeepAgentsBackendOptions = {},
+): Required<BackendProtocolV2> {
+  if (!(source instanceof Workspace)) viewOf(source);
+
+  // Under a tool, an exception would end the run. Interrupts are exceptions too, and must get through.
+  async function answer<T>(operation: (files: Files) => Promise<T>): Promise<T | { error: string }> {
+    try {
+      return await operation(filesForRun(source, options));
+    } catch (error) {
+      if (error instanceof CairnError) return { error: errorText(error) };
+      throw error;
+    }
+  }
+
+  const backend: Required<BackendProtocolV2> = {
+    ls: (path) =>
+      answer(async (files) => {
+        try {
+          return { files: (await files.ls(path || "/")).entries.map(fileInfo) };
+        } catch (error) {
+          if (hasCode(error, "not_found")) return { files: [] };
+          throw error;
+        }
+      }),
+
+    read: (path, offset = 0, limit = 500) => answer((files) => readPage(files, path, offset, limit)),
+
+    readRaw: (path) =>
+      answer(async (files) => {
+        const bytes = await files.readBytes(path);
+        const modified_at = (await files.stat(path)).modifiedAt ?? "";
+        const created_at = (await files.history(path)).at(-1)?.at ?? modified_at;
+        const content = MEDIA.test(path)
+          ? { content: bytes, mimeType: mimeTypeOf(path, false) }
+          : fileContentOf(path, bytes);
+        return { data: { ...content, created_at, modified_at } };
+      }),
+
+    glob: (pattern, path) =>
+      answer(async (files) => {
+        const { entries, truncated } = await files.glob(pattern, { path: path || undefined });
+        return { files: entries.map(fileInfo), ...(truncated && { truncated }) };
+      }),
+
+    grep: (pattern, path, glob, maxCount) =>
+      answer(async (files) => {
+        const { matches, truncated } = await files.grep(pattern, {
+          path: path || undefined,
+          glob: glob || undefined,
+          limit: maxCount ?? Infinity,
+        });
+        return { matches, ...(truncated && { truncated }) };
+      }),
+
+    write: (path, content) =>
+      answer(async (files) => {
+        const change = () =>
+          CONVERSATION_LOG.test(path) ? files.append(path, content) : files.write(path, contentFor(path, content));
+        return { path: (await withInterrupt(files, ["write", path, content], change)).path, filesUpdate: null };
+      }),
+
+    edit: (path, oldString, newString, replaceAll = false) =>
+      answer(async (files) => {
+        const call = ["edit", path, oldString, newString, replaceAll];
+        const edited = await withInterrupt(files, call, () => files.edit(path, oldString, newString, { replaceAll }));
+        return { path: edited.path, occurrences: edited.occurrences, filesUpdate: null };
+      }),
+
+    delete: (path) =>
+      answer(async (files) => ({
+        path: (await withInterrupt(files, ["delete", path], () => files.delete(path))).path,
+        filesUpdate: null,
+      })),
+
+    // Middleware transfers files and swallows interrupts, so under `ask` an upload only files its request.
+    uploadFiles(uploads) {
+      const files = filesForRun(source, options);
+      return Promise.all(
+        uploads.map(async ([path, bytes]) => ({
+          path,
+          error: await files.write(path, bytes).then(() => null, transferError),
+        })),
+      );
+    },
+
+    downloadFiles(paths) {
+      const files = filesForRun(source, options);
+      return Promise.all(
+        paths.map((path) =>
+          files.readBytes(path).then(
+            (content) => ({ path, content, error: null }),
+            (error) => ({ path, content: null, error: transferError(error) }),
+          ),
+        ),
+      );
+    },
+  };
+
+  // With this, deepagents' own permission rules see through links on disk.
+  const realPath = async (path: string): Promise<string> => viewOf(filesForRun(source, options)).resolve(path).path;
+  return Object.assign(backend, { [Symbol.for("deepagents.realpath")]: realPath });
+}

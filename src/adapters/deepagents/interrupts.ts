@@ -1,0 +1,58 @@
+import { interrupt } from "@langchain/langgraph";
+import { hasCode } from "../../core/errors.ts";
+import { fingerprint } from "../../core/hash.ts";
+import { type AskPerson, approvalsOf, settleRequest } from "../../tools/approval.ts";
+import { type Files, viewOf } from "../../workspace/files.ts";
+import { currentTask } from "./graph-run.ts";
+
+interface Resume {
+  decisions?: { type?: unknown; by?: unknown; reason?: unknown; message?: unknown }[];
+}
+
+interface Changed {
+  path: string;
+  occurrences?: number;
+}
+
+const text = (value: unknown): string | undefined => (typeof value === "string" && value !== "" ? value : undefined);
+
+/** The shapes are those of LangChain's human-in-the-loop middleware, so its interfaces can show and answer it. */
+const askByInterrupt: AskPerson = ({ id, operation, path, diff }) => {
+  const resume = interrupt<unknown, Resume | undefined>({
+    approvalId: id,
+    path,
+    diff,
+    actionRequests: [{ name: operation, args: { file_path: path, approvalId: id }, description: diff }],
+    reviewConfigs: [{ actionName: operation, allowedDecisions: ["approve", "reject"] }],
+  });
+  const { type, by, reason, message } = resume?.decisions?.[0] ?? {};
+  if (type !== "approve" && type !== "reject") return undefined;
+  return {
+    approved: type === "approve",
+    by: text(by) ?? "whoever resumed the run",
+    reason: text(reason) ?? text(message),
+  };
+};
+
+/**
+ * Makes a change, and pauses the graph if it needs approval.
+ * On resume LangGraph restarts the call. It must settle the request that the person saw and not plan a new one,
+ * because the file may have changed, so the request is filed under a ticket that names the task and the call.
+ */
+export async function withInterrupt(files: Files, call: unknown[], change: () => Promise<Changed>): Promise<Changed> {
+  const task = currentTask();
+  if (!task?.__pregel_checkpointer || !viewOf(files).policy.asks) return change();
+  const approvals = approvalsOf(files);
+  const ticket = fingerprint([viewOf(files).actor.space.id, task.thread_id, task.checkpoint_ns, call]);
+  let id = await approvals.idForTicket(ticket);
+  if (id === undefined) {
+    try {
+      return await change();
+    } catch (error) {
+      if (!hasCode(error, "approval_required")) throw error;
+      id = error.approvalId as string;
+      await approvals.attachTicket(id, ticket);
+    }
+  }
+  return settleRequest(files, id, askByInterrupt);
+}

@@ -1,0 +1,152 @@
+import type { Context, Identity } from "../core/context.ts";
+import type { Path } from "../core/path.ts";
+import type { Change } from "../store/change.ts";
+import type { Ledger } from "../store/ledger.ts";
+import type { ChangeAction, Details, ItemRecord } from "../store/records.ts";
+import type { Literals } from "../store/signature.ts";
+import type { Actor, Space } from "../store/space.ts";
+import type { PlainFiles } from "./plain.ts";
+
+/** What a backend is told about the caller it opens for. */
+export interface Scope {
+  ledger: Ledger;
+  context: Context;
+  identity: Identity;
+  /** Where the route is in the tree. */
+  root: Path;
+  /** The files in the state of the graph that is running, if one is. */
+  graphFiles?: PlainFiles | undefined;
+}
+
+export interface BackendOptions {
+  /** What the folder is for. `describe()` passes it to the model. */
+  description?: string | undefined;
+}
+
+/** What holds the files of one route. */
+export interface Backend {
+  readonly description: string | undefined;
+  /** Where the files are, as far as that is known without a context. Routes clash if one's starts with another's. */
+  readonly place?: string | undefined;
+  /** Cheap, and free of I/O. */
+  open(scope: Scope): Volume;
+}
+
+/** `other` is what only a disk has: a link, a socket, an empty directory met by a walk. */
+export type EntryType = "file" | "directory" | "other";
+
+export interface Listed {
+  path: Path;
+  type: EntryType;
+  size: number;
+  /** Files only. */
+  modifiedAt?: number | undefined;
+  /** Set on a symbolic link: the path that it leads to. */
+  real?: Path | undefined;
+}
+
+export interface WalkQuery {
+  accept(path: Path): boolean;
+  /** False for a directory with nothing wanted beneath it. A backend may use it to save work. */
+  enter?: ((directory: Path) => boolean) | undefined;
+  /** Called for a directory that could not be read. */
+  skip(directory: Path): void;
+  gitignore?: boolean | undefined;
+  /** Also give what a delete must remove besides files, as `other`, and treat no link as a file. */
+  everything?: boolean | undefined;
+  signal?: AbortSignal | undefined;
+}
+
+export interface TextQuery extends WalkQuery {
+  /** A file that does not hold these may be left out. */
+  literals: Literals;
+  /** ASCII letters in the literals match either case. */
+  ignoreCase: boolean;
+}
+
+/** A file that grep has to look at. */
+export interface Candidate {
+  path: Path;
+  /** Already known not to be text. */
+  binary?: boolean | undefined;
+  state?: FileState | undefined;
+}
+
+export interface FileState {
+  /** The key of its versions in the volume's space. */
+  key: string;
+  item: ItemRecord;
+  modifiedAt: number;
+}
+
+export interface OpenFile extends FileState {
+  /** Shared with caches, so never changed. */
+  bytes: Uint8Array;
+}
+
+/** Gives `undefined` for a file of no interest. It may be called again if the file changes meanwhile. */
+export type Judge<T> = (bytes: Uint8Array, path: Path) => T | undefined;
+
+export type Verdict<T> = { result: T; state: FileState } | "unreadable" | undefined;
+
+/** One file's part in a change. */
+export interface Step {
+  path: Path;
+  action: ChangeAction;
+  /** `null` deletes. */
+  bytes: Uint8Array | null;
+  append?: boolean | undefined;
+  /** `null`: the file must not exist. Absent: whatever is there. */
+  ifVersion?: number | null | undefined;
+  /** What the file keeps from the version that it was made from. */
+  inherits?: Pick<ItemRecord, "shape" | "expiresAt"> | undefined;
+  /** A file of the same volume whose permissions it takes. */
+  like?: Path | undefined;
+  /** It deletes an entry of type `other`, which has no history. */
+  other?: boolean | undefined;
+  details?: Details | undefined;
+}
+
+/** A backend as one caller sees it. Every path is a full virtual path; rules are not its business. */
+interface VolumeBase {
+  /** Where its versions and their journal are kept. */
+  readonly space: Space;
+  /** Where versions are looked up when `space` has none for a path. */
+  readonly archive?: Space | undefined;
+  /** For people: "store", "disk". */
+  readonly kind: string;
+  /** For the model: how long files last here. */
+  readonly lifetime: string;
+  readonly encoding: string;
+
+  /** The path with links resolved. With `keepLast`, a link at the end stays as it is. */
+  realPath?(path: Path, keepLast: boolean): Path;
+  keyOf(path: Path): Promise<string>;
+  typeOf(path: Path): Promise<EntryType | undefined>;
+  /** Nothing unless it is a file. `forAppend` accepts the backend's word that the file is unchanged. */
+  stat(path: Path, forAppend?: boolean): Promise<FileState | undefined>;
+  read(path: Path): Promise<OpenFile | undefined>;
+  /** In any order. Empty if there is no such directory. */
+  list(directory: Path): Promise<Listed[]>;
+  /** The accepted files beneath a directory, in any order. */
+  walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
+  candidates(directory: Path, query: TextQuery): Promise<Candidate[]>;
+  /** One verdict per file. Only files that get a result are given a version. */
+  inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]>;
+}
+
+/** Its files are items of the store, so steps on any number of such volumes commit as one. */
+export interface StagingVolume extends VolumeBase {
+  stage(step: Step): Promise<Change>;
+}
+
+/** Its files are elsewhere, and change one at a time. */
+export interface CommittingVolume extends VolumeBase {
+  commit(actor: Actor, steps: readonly Step[]): Promise<(number | undefined)[]>;
+  /** Gives every file a version, as reading it would. */
+  observeAll(): Promise<void>;
+  /** Deletes every file and keeps no version of any. */
+  destroy(): Promise<void>;
+}
+
+export type Volume = StagingVolume | CommittingVolume;

@@ -1,0 +1,135 @@
+import { type Dirent, readdirSync, type Stats } from "node:fs";
+import { join, sep } from "node:path";
+import { Pacer } from "../../core/concurrency.ts";
+import { hasCode, systemCode } from "../../core/errors.ts";
+import { type Path, prefixOf, tryParsePath } from "../../core/path.ts";
+import { UTF8 } from "../../core/text.ts";
+import type { Candidate, EntryType, Listed, TextQuery, WalkQuery } from "../backend.ts";
+import { unlessMissing } from "./host-errors.ts";
+import { proposalArguments, ripgrep } from "./ripgrep.ts";
+import { type DiskRoot, lstat } from "./root.ts";
+
+interface Child {
+  path: Path;
+  hostPath: string;
+  dirent: Dirent;
+}
+
+const ORDINARY_NAME = /^[ -~]+$/;
+
+export function typeOf(entry: Stats | Dirent): EntryType {
+  if (entry.isFile()) return "file";
+  return entry.isDirectory() ? "directory" : "other";
+}
+
+function listed(path: Path, stats: Stats | undefined, real?: Path): Listed | undefined {
+  if (stats?.isFile()) return { path, type: "file", size: stats.size, modifiedAt: stats.mtimeMs, real };
+  return stats?.isDirectory() ? { path, type: "directory", size: 0, real } : undefined;
+}
+
+/** Lists and walks folders inside a root. A walk never goes through a link. */
+export class DiskListing {
+  readonly #root: DiskRoot;
+  readonly #gitignore: boolean;
+  readonly #encoding: string;
+
+  constructor(root: DiskRoot, { gitignore, encoding }: { gitignore: boolean; encoding: string }) {
+    this.#root = root;
+    this.#gitignore = gitignore;
+    this.#encoding = encoding;
+  }
+
+  #children(folder: string, directory: Path): Child[] {
+    const prefix = prefixOf(directory);
+    const hostPrefix = folder.endsWith(sep) ? folder : folder + sep;
+    const children: Child[] = [];
+    for (const dirent of unlessMissing(() => readdirSync(folder, { withFileTypes: true })) ?? []) {
+      const { name } = dirent;
+      const path = ORDINARY_NAME.test(name) ? ((prefix + name) as Path) : tryParsePath(prefix + name);
+      const hostPath = hostPrefix + name;
+      if (path && !this.#root.isHidden(hostPath)) children.push({ path, hostPath, dirent });
+    }
+    return children;
+  }
+
+  /** A link shows as what it leads to, and not at all if that is outside the root. */
+  #describe({ path, hostPath, dirent }: Child): Listed | undefined {
+    if (dirent.isDirectory()) return { path, type: "directory", size: 0 };
+    if (!dirent.isSymbolicLink()) return listed(path, lstat(hostPath));
+    try {
+      const target = this.#root.locate(path, false);
+      return listed(path, lstat(target.hostPath), target.real);
+    } catch (error) {
+      if (hasCode(error, "denied", "invalid_path")) return undefined;
+      throw error;
+    }
+  }
+
+  async list(folder: string, directory: Path): Promise<Listed[]> {
+    const entries: Listed[] = [];
+    const pacer = new Pacer();
+    for (const child of this.#children(folder, directory)) {
+      const entry = this.#describe(child);
+      if (entry) entries.push(entry);
+      if (pacer.due) await pacer.rest();
+    }
+    return entries;
+  }
+
+  async walk(folder: string, directory: Path, query: WalkQuery): Promise<Listed[]> {
+    const honoursGitignore = !query.everything && (query.gitignore ?? this.#gitignore);
+    if (!honoursGitignore) return this.#walkAll(folder, directory, query);
+    const { names, complete } = await ripgrep(folder, ["--files"], true, query.signal);
+    if (!complete) query.skip(directory);
+    return this.#accepted(folder, names, query).flatMap(({ path, hostPath }) => listed(path, lstat(hostPath)) ?? []);
+  }
+
+  async #walkAll(top: string, topPath: Path, query: WalkQuery): Promise<Listed[]> {
+    const found: Listed[] = [];
+    const pacer = new Pacer(query.signal);
+    const pending = [{ hostPath: top, path: topPath }];
+    for (let next = pending.pop(); next; next = pending.pop()) {
+      let children: Child[];
+      try {
+        children = this.#children(next.hostPath, next.path);
+      } catch (error) {
+        if (systemCode(error) !== "EACCES") throw error;
+        query.skip(next.path);
+        continue;
+      }
+      const isEmptyFolder = children.length === 0 && next.hostPath !== this.#root.folder;
+      if (query.everything && isEmptyFolder && query.accept(next.path))
+        found.push({ path: next.path, type: "other", size: 0 });
+      for (const child of children) {
+        if (child.dirent.isDirectory()) {
+          if (query.enter?.(child.path) ?? true) pending.push(child);
+        } else if (query.accept(child.path)) {
+          const entry =
+            query.everything && !child.dirent.isFile()
+              ? { path: child.path, type: "other" as const, size: 0 }
+              : this.#describe(child);
+          if (entry && entry.type !== "directory") found.push(entry);
+          if (pacer.due) await pacer.rest();
+        }
+      }
+      if (pacer.due) await pacer.rest();
+    }
+    return found;
+  }
+
+  async candidates(folder: string, directory: Path, query: TextQuery): Promise<Candidate[]> {
+    const proposing = this.#encoding === UTF8 ? proposalArguments(query) : undefined;
+    const proposed = proposing && (await ripgrep(folder, proposing, query.gitignore ?? this.#gitignore, query.signal));
+    if (proposed?.complete) return this.#accepted(folder, proposed.names, query);
+    // Reading every file also finds out which ones ripgrep could not.
+    return (await this.walk(folder, directory, query)).filter((entry) => !entry.real);
+  }
+
+  #accepted(folder: string, names: readonly string[], query: WalkQuery): { path: Path; hostPath: string }[] {
+    return names.flatMap((name) => {
+      const hostPath = join(folder, name);
+      const path = this.#root.pathOf(hostPath);
+      return path && query.accept(path) ? { path, hostPath } : [];
+    });
+  }
+}

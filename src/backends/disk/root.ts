@@ -1,0 +1,99 @@
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import { basename, dirname, join, resolve, sep } from "node:path";
+import { CairnError } from "../../core/errors.ts";
+import { type Path, segmentsOf, tryParsePath } from "../../core/path.ts";
+import { diskError, unlessMissing } from "./host-errors.ts";
+
+/** Lock and temporary files. They are never listed and cannot be named. */
+export const OWN_FILE_PREFIX = ".cairnfs-";
+
+const NOT_ASCII = /[^ -~]/;
+const MAX_DANGLING_LINKS = 40;
+
+export function lstat(hostPath: string): Stats | undefined {
+  return unlessMissing(() => lstatSync(hostPath, { throwIfNoEntry: false }));
+}
+
+function isInside(hostPath: string, folder: string): boolean {
+  return hostPath === folder || hostPath.startsWith(folder.endsWith(sep) ? folder : folder + sep);
+}
+
+/** The entry that a name stands for: macOS and its archives spell names in NFD. */
+function spelledOnDisk(folder: string, name: string): string {
+  if (!NOT_ASCII.test(name) || lstat(join(folder, name))) return name;
+  return unlessMissing(() => readdirSync(folder))?.find((entry) => entry.normalize("NFC") === name) ?? name;
+}
+
+/** Like realpath, but the end need not exist. A dangling link resolves to where it points. */
+function resolveLinks(hostPath: string, hops = 0): string {
+  const stats = lstat(hostPath);
+  const real = stats && unlessMissing(() => realpathSync.native(hostPath));
+  if (real) return real;
+  const folder = resolveLinks(dirname(hostPath), hops);
+  if (!stats?.isSymbolicLink()) return join(folder, basename(hostPath));
+  if (hops > MAX_DANGLING_LINKS) throw Object.assign(new Error("too many links"), { code: "ELOOP" });
+  return resolveLinks(resolve(folder, readlinkSync(hostPath)), hops + 1);
+}
+
+/** The one gate between paths and the host's disk. Nothing that it gives out lies outside the root. */
+export class DiskRoot {
+  readonly #given: string;
+  readonly #hidden: readonly string[];
+  #real: string | undefined;
+
+  constructor(folder: string, hidden: readonly string[]) {
+    this.#given = folder;
+    this.#hidden = hidden;
+  }
+
+  /** Created on first use. */
+  get folder(): string {
+    try {
+      if (this.#real === undefined) mkdirSync(this.#given, { recursive: true });
+      this.#real ??= realpathSync.native(this.#given);
+      return this.#real;
+    } catch (cause) {
+      throw new CairnError("unavailable", { hint: "The folder behind this route cannot be opened or created.", cause });
+    }
+  }
+
+  /** A root that has gone, as an unmounted disk does, must not look like an empty one. */
+  checkPresent(): void {
+    if (!lstat(this.folder)) throw new CairnError("unavailable", { hint: "The folder behind this route is gone." });
+  }
+
+  isHidden(hostPath: string): boolean {
+    return (
+      hostPath.includes(sep + OWN_FILE_PREFIX, this.folder.length - 1) ||
+      this.#hidden.some((hidden) => isInside(hostPath, hidden))
+    );
+  }
+
+  /** The path of something on the host, or nothing if agents may not know of it. */
+  pathOf(hostPath: string): Path | undefined {
+    if (!isInside(hostPath, this.folder) || this.isHidden(hostPath)) return undefined;
+    return tryParsePath(`/${hostPath.slice(this.folder.length).replaceAll(sep, "/").replace(/^\//, "")}`);
+  }
+
+  /** Resolves every link on the way, and with `keepLast` all but the last name. */
+  locate(path: Path, keepLast: boolean): { hostPath: string; real: Path } {
+    if (sep === "\\" && /[\\:]/.test(path))
+      throw new CairnError("invalid_path", { path, hint: "Names here cannot hold \\ or :." });
+    try {
+      const spelled = NOT_ASCII.test(path)
+        ? segmentsOf(path).reduce((folder, name) => join(folder, spelledOnDisk(folder, name)), this.folder)
+        : join(this.folder, path.slice(1));
+      const endsInLink = keepLast && lstat(spelled)?.isSymbolicLink();
+      const hostPath = endsInLink ? join(resolveLinks(dirname(spelled)), basename(spelled)) : resolveLinks(spelled);
+      const real = this.pathOf(hostPath);
+      if (!real)
+        throw new CairnError("denied", {
+          path,
+          hint: "It leads out of this folder, or to a file that cairnfs keeps for itself.",
+        });
+      return { hostPath, real };
+    } catch (error) {
+      throw diskError(error, path);
+    }
+  }
+}

@@ -1,0 +1,65 @@
+import { resolve, sep } from "node:path";
+import { checkOptions } from "../core/arguments.ts";
+import { fillTemplate, placeholdersIn } from "../core/context.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { percentEscape } from "../core/path.ts";
+import type { Scope } from "./backend.ts";
+import { DiskFiles } from "./disk/disk-files.ts";
+import { DiskRoot } from "./disk/root.ts";
+import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "./plain.ts";
+
+export interface FilesystemBackendOptions extends PlainBackendOptions {
+  /** Created if it is missing. `{userId}` and the like stand for context fields. */
+  rootDir: string;
+  /** Whether glob and grep leave out `.git` and what .gitignore files name, unless a call says otherwise. Default false. */
+  gitignore?: boolean | undefined;
+  /** What the folder's history is filed under. Default: its absolute path. Set it if the folder will move. */
+  id?: string | undefined;
+}
+
+// Where the disk ignores case and Unicode form, Ann and ann must still get a folder each.
+const UNSAFE_IN_FOLDER_NAME = process.platform === "linux" ? /^\.|[%/\\\p{Cc}]/gu : /^\.|\.$|[^a-z0-9@._-]/gu;
+
+function asFolderName(id: string): string {
+  if (!id.isWellFormed()) throw invalidArgument("An id with broken Unicode cannot name a folder.");
+  return id.replace(UNSAFE_IN_FOLDER_NAME, percentEscape);
+}
+
+/** Plain files in a real folder. Nothing outside it can be reached, by `..` or by a link. */
+export class FilesystemBackend extends PlainBackend {
+  readonly place: string;
+  protected readonly kind = "disk";
+  protected readonly lifetime = "Real files on disk. They last, and people can open and change them.";
+  readonly #rootDir: string;
+  readonly #cwd = process.cwd();
+  readonly #gitignore: boolean;
+  readonly #id: string | undefined;
+  /** A fixed root is opened once, so that it is created only once and its disappearance is noticed. */
+  readonly #fixed = new WeakMap<object, PlainLocation>();
+
+  constructor(options: FilesystemBackendOptions) {
+    if (typeof options?.rootDir !== "string" || options.rootDir === "") {
+      throw invalidArgument('A FilesystemBackend needs a rootDir, such as "./workspace".');
+    }
+    checkOptions(options, ["rootDir", "gitignore", "id", "encoding", "description"]);
+    super(options);
+    this.#rootDir = options.rootDir;
+    this.#gitignore = options.gitignore ?? false;
+    this.#id = options.id;
+    this.place = `disk:${resolve(options.rootDir)}${sep}`;
+  }
+
+  protected locate({ identity, ledger }: Scope): PlainLocation {
+    const known = this.#fixed.get(ledger);
+    if (known) return known;
+    const fields = placeholdersIn(this.#rootDir);
+    const folder = resolve(this.#cwd, fillTemplate(this.#rootDir, identity, asFolderName));
+    const files = new DiskFiles(new DiskRoot(folder, ledger.hostPaths), {
+      gitignore: this.#gitignore,
+      encoding: this.encoding,
+    });
+    const id = this.#id === undefined ? folder : JSON.stringify([this.#id, ...fields.map((field) => identity[field])]);
+    if (fields.length === 0) this.#fixed.set(ledger, { id, files });
+    return { id, files };
+  }
+}

@@ -1,0 +1,178 @@
+import { randomUUID } from "node:crypto";
+import { Backoff } from "../core/concurrency.ts";
+import type { Context } from "../core/context.ts";
+import { hasCode } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
+import type { Path } from "../core/path.ts";
+import { sameBytes } from "../core/text.ts";
+import type { Change } from "../store/change.ts";
+import { type NewContent, newContent } from "../store/content.ts";
+import { deleteRows } from "../store/erasure.ts";
+import { expiryAfter } from "../store/expiry.ts";
+import { keys } from "../store/keys.ts";
+import type { Ledger } from "../store/ledger.ts";
+import { type ChangeAction, type Details, type ItemRecord, parseRecord } from "../store/records.ts";
+import { Actor, type Space } from "../store/space.ts";
+import type { Step } from "./backend.ts";
+import type { PlainFile } from "./plain.ts";
+
+/** A change that was about to be made outside the store. After a crash it tells whose change was found there. */
+export interface Intent {
+  context: Context;
+  admin?: true | undefined;
+  at: number;
+  path: Path;
+  action: ChangeAction;
+  details?: Details | undefined;
+  base: number | null;
+  /** Of the bytes from `offset` on. Absent for a deletion. */
+  hash?: string | undefined;
+  offset: number;
+}
+
+export interface Observed {
+  item: ItemRecord;
+  file: PlainFile;
+}
+
+export interface Announced {
+  rowKey: string;
+  intent: Intent;
+  change: Change;
+}
+
+export const mirroredContent = (bytes: Uint8Array): NewContent => newContent(bytes, { indexed: false });
+
+/** The store's copy of files that live elsewhere. It gives them versions, whoever changed them. */
+export class Mirror {
+  readonly #ledger: Ledger;
+  readonly #space: Space;
+  readonly #ttlSeconds: number | undefined;
+
+  constructor(ledger: Ledger, space: Space, ttlSeconds: number | undefined) {
+    this.#ledger = ledger;
+    this.#space = space;
+    this.#ttlSeconds = ttlSeconds;
+  }
+
+  item(key: Path): Promise<ItemRecord | undefined> {
+    return this.#ledger.item(this.#space.id, key);
+  }
+
+  async matches(key: Path, item: ItemRecord | undefined, file: PlainFile | undefined): Promise<boolean> {
+    if (!item || !file) return !item && !file;
+    if (item.size !== file.bytes.length) return false;
+    if (!item.since) return item.hash === sha256(file.bytes);
+    return sameBytes(
+      file.bytes,
+      await this.#ledger.contents.read(this.#space.id, { key, version: item.version, content: item }),
+    );
+  }
+
+  /** Reads the file, and records it as a new version if the mirror has something else. */
+  async observe(key: Path, path: Path, read: () => Promise<PlainFile | undefined>): Promise<Observed | undefined> {
+    const backoff = new Backoff();
+    for (;;) {
+      // The mirror first: then a file that differs from it is newer, or the commit below fails.
+      const item = await this.item(key);
+      const file = await read();
+      if (await this.matches(key, item, file)) return item && file && { item, file };
+      try {
+        const recorded = await this.#record(key, path, item, file);
+        return recorded && file && { item: recorded, file };
+      } catch (error) {
+        if (!hasCode(error, "conflict") || !(await backoff.wait())) throw error;
+      }
+    }
+  }
+
+  #change(key: Path, path: Path, fields: Pick<Change, "action" | "content"> & Partial<Change>): Change {
+    return { space: this.#space, key, path, expiresAt: expiryAfter(this.#ledger.now(), this.#ttlSeconds), ...fields };
+  }
+
+  async #record(
+    key: Path,
+    path: Path,
+    item: ItemRecord | undefined,
+    file: PlainFile | undefined,
+  ): Promise<ItemRecord | undefined> {
+    const base = item?.version ?? null;
+    const rows = await this.#ledger.rows(keys.intents(this.#space.id, key));
+    const found = rows
+      .map((row) => ({ rowKey: row.key, intent: parseRecord<Intent>(row.value) }))
+      .findLast(
+        ({ intent }) => intent.base === base && intent.hash === (file && sha256(file.bytes.subarray(intent.offset))),
+      );
+    const { action = "external", details } = found?.intent ?? {};
+    const content = file ? mirroredContent(file.bytes) : null;
+    const change = this.#change(key, path, { action, details, content, ifVersion: base, tag: file?.tag });
+    const job = this.#ledger.changeJob(found && new Actor(found.intent.context, found.intent.admin), [change]);
+    return this.#ledger.transact({
+      ...job,
+      run: (transaction) => {
+        job.run(transaction);
+        if (found) transaction.delete(found.rowKey);
+        return transaction.record<ItemRecord>(keys.item(this.#space.id, key));
+      },
+    });
+  }
+
+  /** Makes the intents durable, with all that the run has read. */
+  async announce(
+    actor: Actor,
+    steps: readonly { key: Path; step: Step; base: ItemRecord | undefined }[],
+  ): Promise<Announced[]> {
+    const announced = steps.map(({ key, step: { path, action, bytes, append, details }, base }): Announced => {
+      const content = bytes && mirroredContent(bytes);
+      const { context, admin } = actor;
+      const target = { base: base?.version ?? null, hash: content?.piece.hash, offset: append ? (base?.size ?? 0) : 0 };
+      return {
+        rowKey: keys.intents(this.#space.id, key) + randomUUID(),
+        intent: { context, admin, at: this.#ledger.now(), path, action, details, ...target },
+        change: this.#change(key, path, { action, content, append, details }),
+      };
+    });
+    await this.#ledger.transact({
+      spaces: [this.#space],
+      actors: [actor],
+      run: (transaction) => {
+        transaction.head(this.#space);
+        for (const { rowKey, intent } of announced) transaction.putRecord(rowKey, intent);
+      },
+    });
+    return announced;
+  }
+
+  /** Records changes that have been made. A reader who came by in between has recorded them already. */
+  settle(
+    actor: Actor,
+    announced: readonly Announced[],
+    tags: readonly (string | undefined)[],
+  ): Promise<(number | undefined)[]> {
+    const settling = announced.map(({ rowKey, intent, change }, index) => {
+      const job = this.#ledger.changeJob(actor, [{ ...change, tag: tags[index] }]);
+      const newest = [keys.item(this.#space.id, change.key), keys.tombstone(this.#space.id, change.key)] as const;
+      return this.#ledger.transact({
+        ...job,
+        reads: [...job.reads, rowKey],
+        run(transaction) {
+          if (transaction.get(rowKey) !== undefined) {
+            transaction.delete(rowKey);
+            return job.run(transaction)[0];
+          }
+          if (intent.base !== null) return intent.base + 1;
+          return transaction.record<ItemRecord>(newest[0])?.version ?? transaction.record<number>(newest[1]);
+        },
+      });
+    });
+    return Promise.all(settling);
+  }
+
+  withdraw(announced: readonly Announced[]): Promise<void> {
+    return deleteRows(
+      this.#ledger,
+      this.#space,
+      announced.map(({ rowKey }) => rowKey),
+    );
+  }
+}

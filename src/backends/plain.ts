@@ -1,0 +1,103 @@
+import { fingerprint } from "../core/hash.ts";
+import type { Path } from "../core/path.ts";
+import { parseEncoding } from "../core/text.ts";
+import { spaceId } from "../store/keys.ts";
+import type {
+  Backend,
+  BackendOptions,
+  Candidate,
+  EntryType,
+  Listed,
+  Scope,
+  TextQuery,
+  Volume,
+  WalkQuery,
+} from "./backend.ts";
+import { MirroredVolume } from "./mirrored-volume.ts";
+
+export interface PlainStat {
+  type: EntryType;
+  size: number;
+  modifiedAt: number;
+  /** Changes whenever the file does: an ETag. */
+  tag: string;
+}
+
+export interface PlainFile {
+  bytes: Uint8Array;
+  modifiedAt: number;
+  tag: string;
+}
+
+export interface PlainChange {
+  path: Path;
+  /** `null` deletes. */
+  bytes: Uint8Array | null;
+  /** Only if `canAppend`, and the file exists. */
+  append?: boolean | undefined;
+  /** Fail with `conflict` unless the file has this tag. `null`: unless it is absent. Left out: change whatever is there. */
+  ifTag?: string | null | undefined;
+  /** A file whose permissions it takes, where there are any. */
+  like?: Path | undefined;
+}
+
+/**
+ * Files that live outside the store and that others may change. Paths start at the backend's own root.
+ * A directory exists while something is beneath it. Failures are `CairnError`s that name no real location.
+ */
+export interface PlainFiles {
+  /** An equal tag proves equal content, so an unchanged file need not be read to know its version. */
+  readonly exactTags: boolean;
+  readonly canAppend?: boolean;
+
+  stat(path: Path): Promise<PlainStat | undefined>;
+  /** Nothing if it is missing or a directory. `too_large` past `LIMITS.fileBytes`. */
+  read(path: Path): Promise<PlainFile | undefined>;
+  /** Empty if there is no such directory. */
+  list(directory: Path): Promise<Listed[]>;
+  walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
+  /** In order, each atomically and durably. Gives the new tags, `undefined` for a deletion. */
+  commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]>;
+
+  /** Narrows a grep down. Without it every file is read. */
+  candidates?(directory: Path, query: TextQuery): Promise<Candidate[]>;
+  /** Runs a task while other writers wait. Needed where `commit` cannot compare and replace in one step. */
+  exclusive?<T>(task: () => Promise<T>): Promise<T>;
+  realPath?(path: Path, keepLast: boolean): Path;
+}
+
+export interface PlainBackendOptions extends BackendOptions {
+  /** Of files without a byte order mark. Default UTF-8. */
+  encoding?: string | undefined;
+}
+
+export interface PlainLocation {
+  /** Names the place across restarts. History is filed under its hash. */
+  id: string;
+  files: PlainFiles;
+}
+
+/** Extend this to mount files that live elsewhere. Versions, history, journal, rules, edit and grep come with it. */
+export abstract class PlainBackend implements Backend {
+  readonly description: string | undefined;
+  protected readonly encoding: string;
+  /** For people: "disk". */
+  protected abstract readonly kind: string;
+  /** For the model: how long files last here. */
+  protected abstract readonly lifetime: string;
+
+  constructor({ description, encoding }: PlainBackendOptions) {
+    this.description = description;
+    this.encoding = parseEncoding(encoding);
+  }
+
+  /** Called for each view, so it must be cheap and do no network I/O. */
+  protected abstract locate(scope: Scope): PlainLocation;
+
+  open(scope: Scope): Volume {
+    const { id, files } = this.locate(scope);
+    const { kind, lifetime, encoding } = this;
+    const space = { id: spaceId("mirror", [kind, fingerprint(id)]) };
+    return new MirroredVolume({ ledger: scope.ledger, root: scope.root, space, files, kind, lifetime, encoding });
+  }
+}

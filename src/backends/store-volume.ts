@@ -1,0 +1,248 @@
+import { CairnError } from "../core/errors.ts";
+import { fingerprint } from "../core/hash.ts";
+import { asSegment, joinPaths, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../core/path.ts";
+import { UTF8 } from "../core/text.ts";
+import type { CatalogEntry } from "../store/catalog.ts";
+import type { Change } from "../store/change.ts";
+import { newContent } from "../store/content.ts";
+import { expiryAfter, hasExpiredItems, sweepExpired } from "../store/expiry.ts";
+import { isPathKey, keys, parseItemRow } from "../store/keys.ts";
+import type { Ledger } from "../store/ledger.ts";
+import { type ItemRecord, isLive, parseRecord } from "../store/records.ts";
+import { signatureFilter } from "../store/signature.ts";
+import type { Space } from "../store/space.ts";
+import { shapeAfterChange } from "../store/values.ts";
+import type {
+  Candidate,
+  EntryType,
+  FileState,
+  Judge,
+  Listed,
+  OpenFile,
+  StagingVolume,
+  Step,
+  TextQuery,
+  Verdict,
+  WalkQuery,
+} from "./backend.ts";
+
+export interface StoreVolumeOptions {
+  ledger: Ledger;
+  space: Space;
+  archive?: Space | undefined;
+  /** The path that the key `/` stands for. */
+  root: Path;
+  kind: string;
+  lifetime: string;
+  encoding?: string | undefined;
+  ttlSeconds?: number | undefined;
+}
+
+const INSPECT_BYTES = 8 * 1024 * 1024;
+const STAND_IN = /^\/item-[\w-]{22}\.json$/;
+
+/** An item whose key is not a path shows as `<key>.json`, or under a stand-in if that name is unusable or taken. */
+function looseItemPath(key: string, isTaken: (path: Path) => boolean): Path {
+  const path = tryParsePath(`/${asSegment(key)}.json`);
+  return path && looseKeyOf(path) === key && !isTaken(path) ? path : standInPath(key);
+}
+
+function standInPath(key: string): Path {
+  return `/item-${fingerprint(key)}.json` as Path;
+}
+
+function looseKeyOf(path: Path): string {
+  return path
+    .slice(1, -".json".length)
+    .replace(/(?:%[0-9A-F]{2})+/g, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+}
+
+const stateOf = (key: string, item: ItemRecord): FileState => ({ key, item, modifiedAt: item.updatedAt });
+const listedFile = (path: Path, item: ItemRecord): Listed => ({
+  path,
+  type: "file",
+  size: item.size,
+  modifiedAt: item.updatedAt,
+});
+
+/** The items of one space, as files. */
+export class StoreVolume implements StagingVolume {
+  readonly space: Space;
+  readonly archive: Space | undefined;
+  readonly kind: string;
+  readonly lifetime: string;
+  readonly encoding: string;
+  readonly #ledger: Ledger;
+  readonly #root: Path;
+  readonly #ttlSeconds: number | undefined;
+
+  constructor({ ledger, space, archive, root, kind, lifetime, encoding = UTF8, ttlSeconds }: StoreVolumeOptions) {
+    this.space = space;
+    this.archive = archive;
+    this.kind = kind;
+    this.lifetime = lifetime;
+    this.encoding = encoding;
+    this.#ledger = ledger;
+    this.#root = root;
+    this.#ttlSeconds = ttlSeconds;
+  }
+
+  async keyOf(path: Path): Promise<string> {
+    const inner = stripRoot(path, this.#root);
+    return inner.endsWith(".json") && parentOf(inner) === ROOT ? this.#keyBehindJsonName(inner) : inner;
+  }
+
+  async #keyBehindJsonName(inner: Path): Promise<string> {
+    const { id } = this.space;
+    if (STAND_IN.test(inner)) {
+      const looseKeys = (await this.#ledger.rows(keys.looseItems(id))).map((row) => parseItemRow(id, row.key).key);
+      const standsFor = looseKeys.find((key) => standInPath(key) === inner);
+      if (standsFor !== undefined) return standsFor;
+    }
+    const loose = looseKeyOf(inner);
+    if (isPathKey(loose) || looseItemPath(loose, () => false) !== inner) return inner;
+    const rowKeys = [
+      keys.item(id, inner),
+      keys.directory(id, inner),
+      keys.item(id, loose),
+      keys.tombstone(id, inner),
+      keys.tombstone(id, loose),
+    ];
+    const [file, directory, item, deletedFile, deletedItem] = await this.#ledger.engine.get(rowKeys);
+    return !file && !directory && (item || (deletedItem && !deletedFile)) ? loose : inner;
+  }
+
+  async typeOf(path: Path): Promise<EntryType | undefined> {
+    if (path === this.#root) return "directory";
+    if (await this.stat(path)) return "file";
+    await sweepExpired(this.#ledger, this.space);
+    return (await this.#ledger.record(keys.directory(this.space.id, stripRoot(path, this.#root))))
+      ? "directory"
+      : undefined;
+  }
+
+  async stat(path: Path): Promise<FileState | undefined> {
+    const key = await this.keyOf(path);
+    const item = path === this.#root ? undefined : await this.#ledger.item(this.space.id, key);
+    return item && stateOf(key, item);
+  }
+
+  async read(path: Path): Promise<OpenFile | undefined> {
+    const state = await this.stat(path);
+    if (!state) return undefined;
+    const { key, item, modifiedAt } = state;
+    return {
+      key,
+      item,
+      modifiedAt,
+      bytes: await this.#ledger.contents.read(this.space.id, { key, version: item.version, content: item }),
+    };
+  }
+
+  async list(directory: Path): Promise<Listed[]> {
+    const { id } = this.space;
+    const inner = stripRoot(directory, this.#root);
+    const now = this.#ledger.now();
+    const rows = await this.#ledger.rows(keys.children(id, inner));
+    // A directory's row stays until its expired files are swept.
+    const holdsDirectories = rows.some((row) => row.key.endsWith("/"));
+    if (
+      holdsDirectories &&
+      hasExpiredItems(await this.#ledger.head(id), now) &&
+      (await sweepExpired(this.#ledger, this.space))
+    ) {
+      return this.list(directory);
+    }
+    const children = rows.length;
+    if (inner === ROOT) for (const row of await this.#ledger.rows(keys.looseItems(id))) rows.push(row);
+
+    const entries: Listed[] = [];
+    const taken = new Set<string>();
+    for (const [index, row] of rows.entries()) {
+      const { key, isDirectory } = parseItemRow(id, row.key);
+      if (rows.length > children) taken.add(key);
+      const path = joinPaths(
+        this.#root,
+        index < children ? (key as Path) : looseItemPath(key, (name) => taken.has(name)),
+      );
+      const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
+      if (!item) entries.push({ path, type: "directory", size: 0 });
+      else if (isLive(item, now)) entries.push(listedFile(path, item));
+    }
+    return entries;
+  }
+
+  async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
+    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root), false);
+    return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
+  }
+
+  async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
+    const indexed = this.encoding === UTF8;
+    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root), indexed);
+    const mayMatch = signatureFilter(query.literals);
+    const possible = indexed ? entries.filter(({ signature }) => !signature || mayMatch(signature)) : entries;
+    return this.#select(entries, possible, query, (path, { key, item }) => ({
+      path,
+      binary: indexed && item.binary,
+      state: stateOf(key, item),
+    }));
+  }
+
+  #select<T>(
+    all: readonly CatalogEntry[],
+    from: readonly CatalogEntry[],
+    query: WalkQuery,
+    make: (path: Path, entry: CatalogEntry) => T,
+  ): T[] {
+    const now = this.#ledger.now();
+    const selected: T[] = [];
+    let topNames: Set<string> | undefined;
+    const isTaken = (name: Path): boolean => {
+      topNames ??= new Set(all.flatMap(({ key, isPath }) => (isPath ? key.split("/", 2).join("/") : [])));
+      return topNames.has(name);
+    };
+    for (const entry of from) {
+      const path = joinPaths(this.#root, entry.isPath ? (entry.key as Path) : looseItemPath(entry.key, isTaken));
+      if (query.accept(path) && isLive(entry.item, now)) selected.push(make(path, entry));
+    }
+    return selected;
+  }
+
+  async inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]> {
+    const states: (FileState | undefined)[] = [];
+    for (const { path, state } of files) states.push(state ?? (await this.stat(path)));
+    const verdicts: Verdict<T>[] = files.map(() => undefined);
+    for (let next = 0; next < files.length; ) {
+      const batch: { index: number; state: FileState }[] = [];
+      for (let bytes = 0; next < files.length && bytes < INSPECT_BYTES; next++) {
+        const state = states[next];
+        if (state) batch.push({ index: next, state });
+        bytes += state?.item.size ?? 0;
+      }
+      const refs = batch.map(({ state: { key, item } }) => ({ key, version: item.version, content: item }));
+      const contents = await this.#ledger.contents.readMany(this.space.id, refs);
+      for (const [position, { index, state }] of batch.entries()) {
+        const result = judge(contents[position] as Uint8Array, (files[index] as Candidate).path);
+        if (result !== undefined) verdicts[index] = { result, state };
+      }
+    }
+    return verdicts;
+  }
+
+  async stage({ path, action, bytes, append, ifVersion, inherits, details }: Step): Promise<Change> {
+    const key = await this.keyOf(path);
+    const now = this.#ledger.now();
+    const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);
+    const before = inherits?.shape ?? current?.shape;
+    if (append && before?.form === "json") {
+      throw new CairnError("invalid_argument", {
+        path,
+        hint: "It is a structured item and must stay valid JSON. Edit it instead.",
+      });
+    }
+    const content = bytes && newContent(bytes, { shape: shapeAfterChange(before, bytes, path, now) });
+    const expiresAt = expiryAfter(now, this.#ttlSeconds) ?? inherits?.expiresAt;
+    return { space: this.space, key, path, action, content, append, ifVersion, asFile: true, expiresAt, details };
+  }
+}

@@ -1,0 +1,76 @@
+import { resolve } from "node:path";
+import type { Backend } from "../backends/backend.ts";
+import { CompositeBackend } from "../backends/composite.ts";
+import { FilesystemBackend, type FilesystemBackendOptions } from "../backends/filesystem.ts";
+import { StateBackend, type StateBackendOptions } from "../backends/state.ts";
+import { StoreBackend, type StoreBackendOptions } from "../backends/store.ts";
+import { checkOptions, isPlainObject } from "../core/arguments.ts";
+import type { Context } from "../core/context.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { resolveStoreUrl } from "../engines/open.ts";
+import { openStore, type Store } from "../store/store.ts";
+import { Workspace, type WorkspaceOptions } from "../workspace/workspace.ts";
+
+/** A backend as plain data, for JSON. */
+export type BackendSpec =
+  | ({ type: "state" } & StateBackendOptions)
+  | ({ type: "store" } & StoreBackendOptions)
+  | ({ type: "filesystem" } & FilesystemBackendOptions);
+
+/** What `cairnfs.config.*` holds. Relative paths in URLs and specs start at the config's folder. */
+export interface Config extends Pick<WorkspaceOptions, "backend" | "rules" | "retention"> {
+  /** Default: `sqlite:.cairnfs/store.db`. */
+  store?: string | Store | undefined;
+  /** Instead of `backend`. `/` is the default route. With neither: `/memories/` per user, `/workspace/` on disk. */
+  routes?: Record<string, Backend | BackendSpec> | undefined;
+  /** Defaults for the command's context. */
+  context?: Context | undefined;
+}
+
+export const DEFAULT_STORE_URL = "sqlite:.cairnfs/store.db";
+
+const DEFAULT_ROUTES: Record<string, BackendSpec> = {
+  "/memories/": { type: "store", namespace: ["users", "{userId}"], description: "Your long-term memory." },
+  "/workspace/": { type: "filesystem", rootDir: "workspace", description: "For work that people will use." },
+};
+
+/** Gives a config file its types. */
+export function defineConfig(config: Config): Config {
+  return config;
+}
+
+function backendFor(prefix: string, spec: Backend | BackendSpec, folder: string): Backend {
+  if (!isPlainObject(spec) || "open" in spec) return spec as Backend;
+  const { type, ...options } = spec as BackendSpec;
+  if (type === "state") return new StateBackend(options as StateBackendOptions);
+  if (type === "store") return new StoreBackend(options as StoreBackendOptions);
+  if (type !== "filesystem")
+    throw invalidArgument(`The route ${prefix} needs a type: "state", "store" or "filesystem".`);
+  const { rootDir } = options as FilesystemBackendOptions;
+  return new FilesystemBackend({
+    ...options,
+    rootDir: typeof rootDir === "string" && rootDir ? resolve(folder, rootDir) : rootDir,
+  });
+}
+
+function compositeOf(routes: Record<string, Backend | BackendSpec>, folder: string): CompositeBackend {
+  if (!isPlainObject(routes)) throw invalidArgument("routes maps prefixes to backends.");
+  const { "/": fallback, ...others } = Object.fromEntries(
+    Object.entries(routes).map(([prefix, spec]) => [prefix, backendFor(prefix, spec, folder)]),
+  );
+  return new CompositeBackend({ default: fallback, routes: others });
+}
+
+export async function openWorkspace(config: Config, folder: string): Promise<Workspace> {
+  checkOptions(config, ["store", "backend", "routes", "rules", "retention", "context", "$schema"]);
+  const { store: source = DEFAULT_STORE_URL, routes, rules, retention } = config;
+  if (config.backend && routes) throw invalidArgument("A config has either backend or routes, not both.");
+  const backend = config.backend ?? compositeOf(routes ?? DEFAULT_ROUTES, folder);
+  const store = typeof source === "string" ? await openStore(resolveStoreUrl(source, folder)) : source;
+  try {
+    return new Workspace({ store, backend, rules, retention });
+  } catch (error) {
+    if (typeof source === "string") await store.close();
+    throw error;
+  }
+}

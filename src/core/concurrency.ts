@@ -1,0 +1,63 @@
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+
+const RETRY_DEADLINE_MS = 30_000;
+const MAX_BACKOFF_MS = 16;
+const TIME_SLICE_MS = 10;
+
+/** Paces the retries of one operation that lost a race. */
+export class Backoff {
+  readonly #deadline: number;
+  #attempts = 0;
+
+  constructor(timeoutMs: number = RETRY_DEADLINE_MS) {
+    this.#deadline = performance.now() + timeoutMs;
+  }
+
+  /** Waits a short, random time. False once the deadline has passed. */
+  async wait(): Promise<boolean> {
+    if (performance.now() >= this.#deadline) return false;
+    const attempt = this.#attempts++;
+    await (attempt < 2 ? nextTurn() : sleep(Math.random() * Math.min(attempt, MAX_BACKOFF_MS)));
+    return true;
+  }
+}
+
+/** Runs tasks that share a key one after another, in the order they came. */
+export class KeyedQueue {
+  readonly #tails = new Map<string, Promise<unknown>>();
+
+  run<T>(key: string, task: () => Promise<T>): Promise<T> {
+    const result = this.#tails.get(key)?.then(task) ?? task();
+    const release = (): void => {
+      if (this.#tails.get(key) === tail) this.#tails.delete(key);
+    };
+    const tail = result.then(release, release);
+    this.#tails.set(key, tail);
+    return result;
+  }
+}
+
+/** Keeps a long loop over synchronous storage from holding the event loop: `if (pacer.due) await pacer.rest()`. */
+export class Pacer {
+  readonly #signal: AbortSignal | undefined;
+  #restAt = performance.now() + TIME_SLICE_MS;
+
+  constructor(signal?: AbortSignal) {
+    signal?.throwIfAborted();
+    this.#signal = signal;
+  }
+
+  get due(): boolean {
+    return performance.now() >= this.#restAt;
+  }
+
+  async rest(): Promise<void> {
+    await nextTurn();
+    this.#signal?.throwIfAborted();
+    this.#restAt = performance.now() + TIME_SLICE_MS;
+  }
+}
+
+export function* chunksOf<T>(items: readonly T[], size: number): Generator<T[]> {
+  for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}

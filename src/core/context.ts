@@ -1,0 +1,60 @@
+import { isPlainObject } from "./arguments.ts";
+import { CairnError, invalidArgument } from "./errors.ts";
+
+/** Who is asking, in which thread and run. It comes from the host application, never from a model. */
+export interface Context {
+  tenantId?: string | undefined;
+  userId?: string | undefined;
+  threadId?: string | undefined;
+  runId?: string | undefined;
+  /** Fields of your own, for namespaces and rules. Only those that one of them reads are journalled. */
+  [field: string]: unknown;
+}
+
+/** The context as a namespace sees it: reading an absent field throws `missing_identity`. */
+export type Identity = Readonly<Record<"tenantId" | "userId" | "threadId" | "runId", string> & Record<string, string>>;
+
+export const ID_FIELDS = ["tenantId", "userId", "threadId", "runId"] as const;
+
+const PLACEHOLDER = /\{([A-Za-z_]\w*)\}/g;
+
+function isAbsent(value: unknown): boolean {
+  return value === undefined || value === null || value === "";
+}
+
+/** A frozen copy without the absent fields. */
+export function parseContext(raw: unknown): Readonly<Context> {
+  if (!isPlainObject(raw)) throw invalidArgument('The context must be an object, such as { userId: "alice" }.');
+  const context: Context = Object.fromEntries(Object.entries(raw).filter(([, value]) => !isAbsent(value)));
+  for (const field of ID_FIELDS) {
+    if (field in context && typeof context[field] !== "string") {
+      throw invalidArgument(`The context's ${field} must be a string.`);
+    }
+  }
+  return Object.freeze(context);
+}
+
+/** Adds the name of every field that is read to `used`. */
+export function identityOf(context: Context, used: Set<string>): Identity {
+  return new Proxy({ ...context } as Identity, {
+    get(fields, field) {
+      if (typeof field !== "string") return undefined;
+      used.add(field);
+      if (Object.hasOwn(fields, field)) return fields[field];
+      throw new CairnError("missing_identity", { hint: `The application must set ${field} in the context.` });
+    },
+  });
+}
+
+export function placeholdersIn(template: string): string[] {
+  return Array.from(template.matchAll(PLACEHOLDER), ([, field]) => field as string);
+}
+
+/** Replaces each `{field}`. Ids are inserted once and never expanded again. */
+export function fillTemplate(template: string, identity: Identity, spell: (id: string) => string = String): string {
+  return template.replace(PLACEHOLDER, (_, field: string) => {
+    const id: unknown = identity[field];
+    if (typeof id !== "string") throw invalidArgument(`The context's ${field} must be a string.`);
+    return spell(id);
+  });
+}

@@ -1,0 +1,24 @@
+import { CairnError } from "./errors.ts";
+
+const MiB = 1024 * 1024;
+
+/** Past one of these, a call fails at once with `too_large`. */
+export const LIMITS = {
+  fileBytes: 128 * MiB,
+  /** All the content of one copy, move or batch. */
+  changeBytes: 512 * MiB,
+  pathBytes: 1024,
+  nameBytes: 255,
+  pathDepth: 64,
+  keyBytes: 1024,
+  namespaceBytes: 1024,
+  valueDepth: 100,
+  batchOperations: 10_000,
+  patternChars: 4096,
+  globAlternatives: 1000,
+} as const;
+
+export function checkLimit(limit: keyof typeof LIMITS, actual: number, path?: string): void {
+  if (actual <= LIMITS[limit]) return;
+  throw new CairnError("too_large", { path, hint: `The limit ${limit} is ${LIMITS[limit]}, and this has ${actual}.` });
+}

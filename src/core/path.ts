@@ -1,0 +1,100 @@
+import { CairnError } from "./errors.ts";
+import { checkLimit, LIMITS } from "./limits.ts";
+
+/** Absolute and NFC, with no empty, `.` or `..` segment and no trailing slash. */
+export type Path = string & { readonly brand: "Path" };
+
+export const ROOT = "/" as Path;
+
+const SHORT_PLAIN_PATH = /^(?:\/(?!\.\.?(?:\/|$))[ -.0-~]{1,255}){1,4}$/;
+const CONTROL_CHARACTER = /\p{Cc}/u;
+
+function invalidPath(raw: unknown, hint: string): CairnError {
+  return new CairnError("invalid_path", { path: JSON.stringify(String(raw).slice(0, 200)), hint });
+}
+
+/** `memories/a`, `//memories/./a/` and every Unicode spelling of a name give one path. `..` is refused. */
+export function parsePath(raw: unknown): Path {
+  if (typeof raw !== "string" || raw === "") throw invalidPath(raw, "Give a path such as /notes/plan.md.");
+  if (SHORT_PLAIN_PATH.test(raw)) return raw as Path;
+  if (raw.length > 4 * LIMITS.pathBytes) checkLimit("pathBytes", raw.length);
+  if (CONTROL_CHARACTER.test(raw) || !raw.isWellFormed()) {
+    throw invalidPath(raw, "Remove the control characters and broken Unicode from it.");
+  }
+  const segments = raw
+    .normalize("NFC")
+    .split("/")
+    .filter((segment) => segment !== "" && segment !== ".");
+  if (segments.includes("..")) throw invalidPath(raw, 'Give the full path from /, without "..".');
+  const path = `/${segments.join("/")}`;
+  checkLimit("pathBytes", Buffer.byteLength(path));
+  checkLimit("pathDepth", segments.length);
+  for (const segment of segments) checkLimit("nameBytes", Buffer.byteLength(segment));
+  return path as Path;
+}
+
+/** The path that a name from outside stands for, or nothing if no path can reach it. */
+export function tryParsePath(raw: string): Path | undefined {
+  try {
+    return parsePath(raw);
+  } catch {
+    return undefined;
+  }
+}
+
+export function isWithin(path: Path, root: Path): boolean {
+  return root === ROOT || (path.startsWith(root) && (path.length === root.length || path[root.length] === "/"));
+}
+
+/** `/a` and `/b/c` give `/a/b/c`. */
+export function joinPaths(root: Path, inner: Path): Path {
+  if (root === ROOT) return inner;
+  return inner === ROOT ? root : ((root + inner) as Path);
+}
+
+/** The inverse of `joinPaths`, for a path within `root`. */
+export function stripRoot(path: Path, root: Path): Path {
+  return root === ROOT ? path : ((path.slice(root.length) || ROOT) as Path);
+}
+
+export function parentOf(path: Path): Path {
+  return (path.slice(0, path.lastIndexOf("/")) || ROOT) as Path;
+}
+
+export function nameOf(path: Path): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+/** Nearest first, without the root. */
+export function ancestorsOf(path: Path): Path[] {
+  const ancestors: Path[] = [];
+  for (let parent = parentOf(path); parent !== ROOT; parent = parentOf(parent)) ancestors.push(parent);
+  return ancestors;
+}
+
+/** What every path beneath `directory` starts with. */
+export function prefixOf(directory: Path): string {
+  return directory === ROOT ? ROOT : `${directory}/`;
+}
+
+/** The entry of `directory` that leads to `descendant`. */
+export function childToward(directory: Path, descendant: Path): Path {
+  const end = descendant.indexOf("/", prefixOf(directory).length);
+  return end < 0 ? descendant : (descendant.slice(0, end) as Path);
+}
+
+export function segmentsOf(path: Path): string[] {
+  return path === ROOT ? [] : path.slice(1).split("/");
+}
+
+export function percentEscape(text: string): string {
+  return Buffer.from(text).toString("hex").toUpperCase().replace(/../g, "%$&");
+}
+
+/** How an id such as `a/b` is spelt as one name in a path. */
+export function asSegment(id: string): string {
+  return id
+    .toWellFormed()
+    .normalize("NFC")
+    .replace(/^\.\.?$|[/\p{Cc}]|%(?=[0-9A-F]{2})/gu, percentEscape);
+}

@@ -1,0 +1,70 @@
+/** One record of an engine. Keys and values are well-formed Unicode without NUL. */
+export interface Row {
+  /** At most 2,600 bytes of UTF-8. Compared byte for byte: no case folding, no padding. */
+  key: string;
+  /** Usually under 2 KiB, at most a few MiB. */
+  value: string;
+  /** At most 1 MiB, and never empty. Reads leave it out unless they ask for it. */
+  data?: Uint8Array | undefined;
+}
+
+export interface ReadOptions {
+  withData?: boolean | undefined;
+}
+
+/** The keys from `from` up to but not including `to`. */
+export interface Range {
+  from: string;
+  to: string;
+}
+
+export interface Scan extends Range, ReadOptions {
+  limit: number;
+  reverse?: boolean | undefined;
+}
+
+export interface Check {
+  key: string;
+  /** The value that the row must have; `undefined` if it must not exist. */
+  value: string | undefined;
+}
+
+/**
+ * A key appears at most once in `puts` and `deletes` together, and every checked key appears in one of them.
+ * Two commits that touch the same row nearly always check a common key, so locking the checked rows orders them.
+ */
+export interface Commit {
+  checks: readonly Check[];
+  /** Each replaces the whole row, data included. */
+  puts: readonly Row[];
+  deletes: readonly string[];
+}
+
+/**
+ * A database that keeps a store: an ordered map with one atomic, conditional commit.
+ * Every failure is a `CairnError`, usually `unavailable`. Callers never change the bytes they pass or receive.
+ */
+export interface Engine {
+  /** For people: "SQLite". */
+  readonly name: string;
+  /** Whether rows outlive the process. */
+  readonly durable: boolean;
+  /** Whether commits run one at a time anyway, so that unrelated changes gain by sharing one. */
+  readonly singleWriter: boolean;
+  /** The real paths of the engine's own files and folders. Disk backends hide them from agents. */
+  readonly hostPaths?: readonly string[];
+
+  /** One result per key. The rows come from one snapshot, or are read in the order given. */
+  get(keys: readonly string[], options?: ReadOptions): Promise<(Row | undefined)[]>;
+  /** Ascending by UTF-8 bytes, unless reversed. Fewer than `limit` rows means that there are no more. */
+  scan(scan: Scan): Promise<Row[]>;
+  /**
+   * Applies everything, durably, or nothing. False if a check failed or another commit got in the way.
+   * When the outcome is unknown it throws, and never sends the commit again.
+   */
+  commit(commit: Commit): Promise<boolean>;
+  /** Removes what deleted rows left behind in the engine's files. */
+  scrub?(): Promise<void>;
+  /** Closes what the engine opened, and leaves a caller's own client open. */
+  close(): Promise<void>;
+}

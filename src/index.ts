@@ -1,0 +1,47 @@
+export type { Backend, BackendOptions, Candidate, Listed, Scope, TextQuery, WalkQuery } from "./backends/backend.ts";
+export { CompositeBackend, type CompositeBackendOptions } from "./backends/composite.ts";
+export { FilesystemBackend, type FilesystemBackendOptions } from "./backends/filesystem.ts";
+export {
+  PlainBackend,
+  type PlainBackendOptions,
+  type PlainChange,
+  type PlainFile,
+  type PlainFiles,
+  type PlainLocation,
+  type PlainStat,
+} from "./backends/plain.ts";
+export { StateBackend, type StateBackendOptions } from "./backends/state.ts";
+export { StoreBackend, type StoreBackendOptions } from "./backends/store.ts";
+export { type BackendSpec, type Config, defineConfig } from "./config/config.ts";
+export type { Context, Identity } from "./core/context.ts";
+export { CairnError, type ErrorCode } from "./core/errors.ts";
+export { LIMITS } from "./core/limits.ts";
+export type { Path } from "./core/path.ts";
+export type { Check, Commit, Engine, Row, Scan } from "./engines/engine.ts";
+export type { HistoryEntry } from "./store/history.ts";
+export type { Journal, JournalEntry, JournalQuery, Run, RunQuery } from "./store/journal.ts";
+export type { Retention } from "./store/retention.ts";
+export type { Party, Quota } from "./store/space.ts";
+export {
+  type Item,
+  type Namespace,
+  type Operation,
+  openStore,
+  type PutOptions,
+  type Store,
+  type StoreOptions,
+} from "./store/store.ts";
+export { createFileData, type FileData } from "./store/values.ts";
+export type { JournalHead, Problem, Verification } from "./store/verify.ts";
+export type { ApprovalQuery, ApprovalRequest, Approvals, Decision } from "./workspace/approvals.ts";
+export type { EditOptions, WriteOptions, Written } from "./workspace/changing.ts";
+export type { Folder } from "./workspace/describe.ts";
+export type { Files, ReadOptions, ReadResult } from "./workspace/files.ts";
+export type { GrepMatch, GrepOptions, GrepResult } from "./workspace/grep.ts";
+export type { Entry, Listing, ListOptions, ScanOptions } from "./workspace/listing.ts";
+export type { ErasureReceipt, ExportedFile, PartyExport } from "./workspace/privacy.ts";
+export type { Stat } from "./workspace/reading.ts";
+export type { Rearranged, TransferOptions } from "./workspace/rearranging.ts";
+export type { Access, Rule, Rules } from "./workspace/rules.ts";
+export type { Explanation, FileVersion, Reversion, RevertOptions } from "./workspace/runs.ts";
+export { Workspace, type WorkspaceOptions } from "./workspace/workspace.ts";

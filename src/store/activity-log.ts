@@ -1,0 +1,102 @@
+import type { CommitQueue } from "./commit-queue.ts";
+import type { JournalEvent } from "./records.ts";
+import type { Actor } from "./space.ts";
+
+const FLUSH_DELAY_MS = 100;
+const RETRY_DELAY_MS = 1000;
+/** In paths: a listing weighs as much as it showed. */
+const PAGE_WEIGHT = 1000;
+const MAX_BUFFERED_WEIGHT = 5000;
+
+interface Batch {
+  actor: Actor;
+  events: JournalEvent[];
+}
+
+const weightOf = (event: JournalEvent): number => 1 + (event.paths?.length ?? 0);
+
+function* pagesOf(events: readonly JournalEvent[]): Generator<JournalEvent[]> {
+  let page: JournalEvent[] = [];
+  let weight = 0;
+  for (const event of events) {
+    page.push(event);
+    weight += weightOf(event);
+    if (weight < PAGE_WEIGHT) continue;
+    yield page;
+    [page, weight] = [[], 0];
+  }
+  if (page.length > 0) yield page;
+}
+
+/** Journals reads, listings and refusals in batches. A batch that fails to commit is kept and tried again. */
+export class ActivityLog {
+  readonly #queue: CommitQueue;
+  /** By run, then by actor. */
+  readonly #buffered = new Map<string, Map<string, Batch>>();
+  readonly #inFlight = new Map<Promise<void>, string>();
+  #weight = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(queue: CommitQueue) {
+    this.#queue = queue;
+  }
+
+  /** The caller must wait for `flush`, so that reading cannot outrun a journal that is not being written. */
+  get full(): boolean {
+    return this.#weight >= MAX_BUFFERED_WEIGHT;
+  }
+
+  add(actor: Actor, event: JournalEvent, delayMs = FLUSH_DELAY_MS): void {
+    const batches = this.#buffered.get(actor.run) ?? new Map<string, Batch>();
+    const batch = batches.get(actor.fingerprint) ?? { actor, events: [] };
+    this.#buffered.set(actor.run, batches.set(actor.fingerprint, batch));
+    batch.events.push(event);
+    this.#weight += weightOf(event);
+    if (this.#timer) return;
+    // A failure here has put the events back, and the next caller who waits for them sees it.
+    this.#timer = setTimeout(() => this.flush().catch(() => {}), delayMs);
+    // The first try keeps the process alive, so that reads are recorded even without close(). Retries do not.
+    if (delayMs === RETRY_DELAY_MS) this.#timer.unref();
+  }
+
+  /** Commits of this run's events that are already under way. */
+  inFlight(run: string): Promise<void>[] {
+    return [...this.#inFlight].flatMap(([commit, itsRun]) => (itsRun === run ? [commit] : []));
+  }
+
+  /** Queues the run's events, and tells whose they were. */
+  send(run: string): Actor[] {
+    const batches = [...(this.#buffered.get(run)?.values() ?? [])];
+    this.#buffered.delete(run);
+    for (const { actor, events } of batches) {
+      for (const event of events) this.#weight -= weightOf(event);
+      const commit = this.#queue.submit({
+        spaces: [actor.space],
+        actors: [actor],
+        run(transaction) {
+          for (const page of pagesOf(events)) transaction.journal(actor.space, actor, page);
+        },
+      });
+      this.#inFlight.set(commit, run);
+      commit.then(
+        () => this.#inFlight.delete(commit),
+        () => {
+          this.#inFlight.delete(commit);
+          for (const event of events) this.add(actor, event, RETRY_DELAY_MS);
+        },
+      );
+    }
+    return batches.map((batch) => batch.actor);
+  }
+
+  async flush(): Promise<void> {
+    this.stopTimer();
+    for (const run of [...this.#buffered.keys()]) this.send(run);
+    await Promise.all(this.#inFlight.keys());
+  }
+
+  stopTimer(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+  }
+}

@@ -1,0 +1,223 @@
+import { CairnError } from "../core/errors.ts";
+import { checkLimit } from "../core/limits.ts";
+import { ancestorsOf, type Path } from "../core/path.ts";
+import { blobKeys, blobRows, chainedHash, type NewContent } from "./content.ts";
+import { isPathKey, keys } from "./keys.ts";
+import {
+  type ChangeAction,
+  type Content,
+  type Details,
+  type Head,
+  type ItemRecord,
+  isLive,
+  type JournalEvent,
+  type VersionRecord,
+} from "./records.ts";
+import type { Actor, Quota, Space } from "./space.ts";
+import type { Transaction } from "./transaction.ts";
+
+/** One new version of one item. */
+export interface Change {
+  space: Space;
+  key: string;
+  action: ChangeAction;
+  /** `null` deletes. */
+  content: NewContent | null;
+  /** Add `content` to the end of what is there. */
+  append?: boolean | undefined;
+  /** `null`: the item must not exist. */
+  ifVersion?: number | null | undefined;
+  /** The virtual path, for the journal and for errors. */
+  path?: string | undefined;
+  /** Keep the tree a tree: no file onto a directory, and none beneath a file. */
+  asFile?: boolean | undefined;
+  expiresAt?: number | undefined;
+  tag?: string | undefined;
+  details?: Details | undefined;
+}
+
+const foldersAbove = (key: string): Path[] => (isPathKey(key) ? ancestorsOf(key) : []);
+
+/** The rows that `applyChanges` gets for this change. */
+export function readsOf({ space: { id }, key, content, asFile }: Change): string[] {
+  const reads = [keys.item(id, key), keys.tombstone(id, key)];
+  for (const folder of foldersAbove(key)) {
+    reads.push(keys.directory(id, folder));
+    if (asFile) reads.push(keys.item(id, folder));
+  }
+  if (asFile && isPathKey(key)) reads.push(keys.directory(id, key));
+  if (content) reads.push(...blobKeys(keys.blobs(id), content.piece));
+  return reads;
+}
+
+export function versionConflict(path: string, expected: number | null, actual: number | null): CairnError {
+  const state = (version: number | null): string => (version === null ? "absent" : `at version ${version}`);
+  const hint = `It is ${state(actual)}, not ${state(expected)}. Read it again, then repeat the change.`;
+  return new CairnError("conflict", { path, hint });
+}
+
+export function beneathFile(path: string | undefined): CairnError {
+  return new CairnError("not_directory", { path, hint: "Part of this path is a file, so nothing can be beneath it." });
+}
+
+function checkTree(transaction: Transaction, { space, key, path }: Change): void {
+  if (!isPathKey(key)) return;
+  if (transaction.get(keys.directory(space.id, key))) throw new CairnError("is_directory", { path });
+  for (const folder of ancestorsOf(key)) {
+    if (isLive(transaction.record(keys.item(space.id, folder)), transaction.now)) throw beneathFile(path);
+  }
+}
+
+/** A directory's row counts its entries, and exists only while it has any. */
+function countInFolders(transaction: Transaction, { space, key }: Change, step: 1 | -1): void {
+  for (const folder of foldersAbove(key)) {
+    const rowKey = keys.directory(space.id, folder);
+    const before = transaction.record<number>(rowKey) ?? 0;
+    if (before + step > 0) transaction.putRecord(rowKey, before + step);
+    else transaction.delete(rowKey);
+    if (before > 0 && before + step > 0) return;
+  }
+}
+
+function nextItem(
+  change: Change,
+  content: NewContent,
+  live: ItemRecord | undefined,
+  version: number,
+  now: number,
+): ItemRecord {
+  const common = {
+    version,
+    createdAt: live?.createdAt ?? now,
+    updatedAt: now,
+    expiresAt: change.expiresAt,
+    tag: change.tag,
+  };
+  if (!(change.append && live)) {
+    return { ...common, ...content.piece, shape: content.shape, bom: content.bom, binary: content.binary };
+  }
+  const size = live.size + content.piece.size;
+  checkLimit("fileBytes", size, change.path);
+  const hash = chainedHash(live.hash, content.piece.hash);
+  return {
+    ...common,
+    hash,
+    size,
+    since: live.since ?? live.version,
+    shape: content.shape,
+    bom: live.bom,
+    binary: live.binary,
+  };
+}
+
+function applyChange(
+  transaction: Transaction,
+  change: Change,
+): Pick<JournalEvent, "version" | "hash" | "created"> | undefined {
+  const { space, key, content, action, ifVersion } = change;
+  const { now } = transaction;
+  const itemKey = keys.item(space.id, key);
+  const stored = transaction.record<ItemRecord>(itemKey);
+  const live = isLive(stored, now) ? stored : undefined;
+  const target = action === "expire" ? stored : live;
+  if (ifVersion !== undefined && ifVersion !== (target?.version ?? null)) {
+    throw versionConflict(change.path ?? key, ifVersion, target?.version ?? null);
+  }
+  if (!content && !target) return undefined;
+  if (content && !live && change.asFile) checkTree(transaction, change);
+
+  const tombstoneKey = keys.tombstone(space.id, key);
+  const previous = stored?.version ?? transaction.record<number>(tombstoneKey) ?? 0;
+  const version = previous + 1;
+  const item = content ? nextItem(change, content, live, version, now) : undefined;
+  if (stored?.expiresAt !== undefined) transaction.delete(keys.expiry(space.id, stored.expiresAt, key));
+  if (item && content) {
+    transaction.putRecord(itemKey, item, item.since ? undefined : content.signature);
+    for (const row of blobRows(keys.blobs(space.id), content)) {
+      if (transaction.get(row.key) === undefined) transaction.put(row);
+    }
+    if (item.expiresAt !== undefined)
+      transaction.putRecord(keys.expiry(space.id, item.expiresAt, key), { key, version });
+    if (!stored && previous > 0) transaction.delete(tombstoneKey);
+  } else {
+    transaction.delete(itemKey);
+    transaction.putRecord(tombstoneKey, version);
+  }
+  const added = Number(Boolean(item)) - Number(Boolean(stored));
+  if (added !== 0) countInFolders(transaction, change, added > 0 ? 1 : -1);
+
+  const head = transaction.head(space);
+  const kept: Content | undefined = item && {
+    hash: item.hash,
+    size: item.size,
+    text: item.text,
+    since: item.since,
+    shape: item.shape,
+  };
+  const record: VersionRecord = {
+    seq: head.seq + 1,
+    at: now,
+    action,
+    content: kept,
+    appended: item?.since ? content?.piece : undefined,
+  };
+  transaction.putRecord(keys.version(space.id, key, version), record);
+  transaction.updateHead(space, {
+    items: head.items + added,
+    bytes: head.bytes + (item?.size ?? 0) - (stored?.size ?? 0),
+    nextExpiry: item?.expiresAt === undefined ? head.nextExpiry : Math.min(item.expiresAt, head.nextExpiry ?? Infinity),
+  });
+  return { version, hash: item?.hash, created: item && !live ? true : undefined };
+}
+
+type Usage = Pick<Head, "items" | "bytes">;
+
+/** Whatever does not grow passes, so a full namespace can always be tidied. */
+export function checkWithinQuota(
+  quota: Quota | undefined,
+  before: Usage,
+  after: Usage,
+  path: string | undefined,
+): void {
+  const { maxFiles = Infinity, maxBytes = Infinity } = quota ?? {};
+  const tooMany = after.items > maxFiles && after.items > before.items;
+  if (!tooMany && !(after.bytes > maxBytes && after.bytes > before.bytes)) return;
+  const limit = tooMany ? `${maxFiles} files` : `${maxBytes} bytes`;
+  throw new CairnError("quota_exceeded", {
+    path,
+    hint: `This folder may hold ${limit}. Delete or shorten files first.`,
+  });
+}
+
+const MAX_EVENTS_PER_PAGE = 1000;
+
+/**
+ * Writes each item with its history and its journal entry.
+ * Gives the new versions, and `undefined` for the deletion of what was not there.
+ */
+export function applyChanges(
+  transaction: Transaction,
+  actor: Actor | undefined,
+  changes: readonly Change[],
+  tick: number,
+): (number | undefined)[] {
+  const touched = new Map<string, { first: Change; before: Usage; events: JournalEvent[] }>();
+  const versions = changes.map((change) => {
+    const { space, action, path, key, details } = change;
+    const inSpace = touched.get(space.id) ?? {
+      first: change,
+      before: transaction.peekHead(space) ?? { items: 0, bytes: 0 },
+      events: [],
+    };
+    touched.set(space.id, inSpace);
+    const applied = applyChange(transaction, change);
+    if (applied) inSpace.events.push({ action, at: transaction.now, tick, path, key, ...applied, ...details });
+    if (inSpace.events.length === MAX_EVENTS_PER_PAGE) transaction.journal(space, actor, inSpace.events.splice(0));
+    return applied?.version;
+  });
+  for (const { first, before, events } of touched.values()) {
+    checkWithinQuota(first.space.quota, before, transaction.peekHead(first.space) ?? before, first.path);
+    if (events.length > 0) transaction.journal(first.space, actor, events);
+  }
+  return versions;
+}

@@ -1,0 +1,136 @@
+import { Backoff } from "../core/concurrency.ts";
+import { CairnError } from "../core/errors.ts";
+import type { Engine } from "../engines/engine.ts";
+import { keys } from "./keys.ts";
+import type { Actor, Space } from "./space.ts";
+import { Transaction } from "./transaction.ts";
+
+export interface Job<T> {
+  spaces: readonly Space[];
+  /** The keys that `run` gets, apart from the heads. */
+  reads?: readonly string[];
+  /** Those in whose name `run` journals. */
+  actors?: readonly (Actor | undefined)[];
+  /** Roughly how much it writes. */
+  bytes?: number;
+  /** Runs again if another process commits first, so it must have no effect outside the transaction. */
+  run(transaction: Transaction): T;
+}
+
+interface Waiting {
+  job: Job<unknown>;
+  lanes: string[];
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+interface Group {
+  members: Waiting[];
+  bytes: number;
+}
+
+const MAX_GROUP_JOBS = 256;
+const MAX_GROUP_BYTES = 4 * 1024 * 1024;
+const ONLY_LANE = ["*"];
+
+/** Commits jobs in order per space. Jobs that wait together share one commit, and still succeed or fail alone. */
+export class CommitQueue {
+  readonly #engine: Engine;
+  readonly #now: () => number;
+  readonly #busyLanes = new Set<string>();
+  readonly #running = new Set<Promise<void>>();
+  #waiting: Waiting[] = [];
+  #scheduled = false;
+
+  constructor(engine: Engine, now: () => number) {
+    this.#engine = engine;
+    this.#now = now;
+  }
+
+  submit<T>(job: Job<T>): Promise<T> {
+    return new Promise((resolve, reject) => {
+      const lanes = this.#engine.singleWriter ? ONLY_LANE : job.spaces.map((space) => space.id);
+      this.#waiting.push({ job, lanes, resolve, reject });
+      this.#schedule();
+    });
+  }
+
+  async idle(): Promise<void> {
+    do {
+      await new Promise((resolve) => setImmediate(resolve));
+      await Promise.all(this.#running);
+    } while (this.#waiting.length + this.#running.size > 0);
+  }
+
+  // The next tick comes after all pending promise callbacks, so calls that started together arrive together.
+  #schedule(): void {
+    if (this.#scheduled || this.#waiting.length === 0) return;
+    this.#scheduled = true;
+    process.nextTick(() => {
+      this.#scheduled = false;
+      for (const group of this.#takeGroups()) this.#start(group.members);
+    });
+  }
+
+  #takeGroups(): Set<Group> {
+    const blocked = new Set(this.#busyLanes);
+    const groupOfLane = new Map<string, Group>();
+    this.#waiting = this.#waiting.filter((waiting) => {
+      const joined = new Set(waiting.lanes.flatMap((lane) => groupOfLane.get(lane) ?? []));
+      const [group = { members: [], bytes: 0 }] = joined;
+      const full = group.members.length >= MAX_GROUP_JOBS || group.bytes >= MAX_GROUP_BYTES;
+      if (full || joined.size > 1 || waiting.lanes.some((lane) => blocked.has(lane))) {
+        for (const lane of waiting.lanes) blocked.add(lane);
+        return true;
+      }
+      group.members.push(waiting);
+      group.bytes += waiting.job.bytes ?? 0;
+      for (const lane of waiting.lanes) groupOfLane.set(lane, group);
+      return false;
+    });
+    return new Set(groupOfLane.values());
+  }
+
+  #start(members: Waiting[]): void {
+    const lanes = members.flatMap((member) => member.lanes);
+    for (const lane of lanes) this.#busyLanes.add(lane);
+    const finish = (settlers: (() => void)[]): void => {
+      for (const lane of lanes) this.#busyLanes.delete(lane);
+      this.#running.delete(running);
+      for (const settle of settlers) settle();
+      this.#schedule();
+    };
+    const running = this.#commit(members).then(finish, (error) =>
+      finish(members.map((member) => () => member.reject(error))),
+    );
+    this.#running.add(running);
+  }
+
+  async #commit(members: Waiting[]): Promise<(() => void)[]> {
+    // Heads come first: a row that is read after its head is at least as new as that head.
+    const wanted = new Set(members.flatMap(({ job }) => job.spaces.map((space) => keys.head(space.id))));
+    for (const { job } of members) {
+      for (const key of job.reads ?? []) wanted.add(key);
+      for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
+    }
+    const rowKeys = [...wanted];
+    const backoff = new Backoff();
+    do {
+      const rows = await this.#engine.get(rowKeys);
+      const transaction = new Transaction(new Map(rowKeys.map((key, index) => [key, rows[index]?.value])), this.#now());
+      const settlers = members.map(({ job, resolve, reject }) => {
+        try {
+          const result = transaction.attempt(job.run);
+          return () => resolve(result);
+        } catch (error) {
+          return () => reject(error);
+        }
+      });
+      const commit = transaction.toCommit();
+      if (!commit || (await this.#engine.commit(commit))) return settlers;
+    } while (await backoff.wait());
+    throw new CairnError("conflict", {
+      hint: "Other writers kept getting there first. Nothing was changed; try again.",
+    });
+  }
+}

@@ -1,0 +1,103 @@
+import { LRUCache } from "lru-cache";
+import { chunksOf } from "../core/concurrency.ts";
+import { CairnError } from "../core/errors.ts";
+import { blobKeys } from "./content.ts";
+import { keys, type SpaceId } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import { type Content, type Piece, parseRecord, type VersionRecord } from "./records.ts";
+
+export interface ContentRef {
+  key: string;
+  version: number;
+  content: Content;
+}
+
+const CACHE_ENTRY_OVERHEAD_BYTES = 200;
+const BLOBS_PER_GET = 500;
+
+function missingContent(): CairnError {
+  return new CairnError("corrupt", { hint: "Part of a file's content is missing from the store. Run verify()." });
+}
+
+function joined(parts: Uint8Array[]): Uint8Array {
+  return parts.length === 1 ? (parts[0] as Uint8Array) : Buffer.concat(parts);
+}
+
+/** Fetches bytes. They are cached by hash, so the cache is never stale; callers must not change them. */
+export class ContentReader {
+  readonly #ledger: Ledger;
+  readonly #cache: LRUCache<string, Uint8Array>;
+
+  constructor(ledger: Ledger, cacheBytes: number) {
+    this.#ledger = ledger;
+    this.#cache = new LRUCache({
+      maxSize: cacheBytes,
+      sizeCalculation: (bytes) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES,
+    });
+  }
+
+  async read(space: SpaceId, ref: ContentRef): Promise<Uint8Array> {
+    return this.#atHand(ref.content) ?? ((await this.readMany(space, [ref]))[0] as Uint8Array);
+  }
+
+  async readMany(space: SpaceId, refs: readonly ContentRef[]): Promise<Uint8Array[]> {
+    const results = refs.map((ref) => this.#atHand(ref.content));
+    const pieceLists: Piece[][] = [];
+    for (const [index, ref] of refs.entries()) {
+      if (results[index]) pieceLists.push([]);
+      else pieceLists.push(ref.content.since ? await this.#appendedPieces(space, ref) : [ref.content]);
+    }
+    const parts = await this.readPieces(keys.blobs(space), pieceLists.flat());
+    let next = 0;
+    return refs.map(({ content }, index) => {
+      const atHand = results[index];
+      if (atHand) return atHand;
+      const start = next;
+      next += (pieceLists[index] as Piece[]).length;
+      const bytes = joined(parts.slice(start, next));
+      if (bytes.length !== content.size) throw missingContent();
+      this.#cache.set(content.hash, bytes);
+      return bytes;
+    });
+  }
+
+  /** Straight from the engine, past the cache. */
+  async readPieces(blobsPrefix: string, pieces: readonly Piece[]): Promise<Uint8Array[]> {
+    const keyLists = pieces.map((piece) => blobKeys(blobsPrefix, piece));
+    const chunks: Uint8Array[] = [];
+    for (const rowKeys of chunksOf(keyLists.flat(), BLOBS_PER_GET)) {
+      for (const row of await this.#ledger.engine.get(rowKeys, { withData: true })) {
+        if (!row?.data) throw missingContent();
+        chunks.push(row.data);
+      }
+    }
+    let next = 0;
+    return pieces.map((piece, index) => {
+      if (piece.text !== undefined) return Buffer.from(piece.text);
+      const start = next;
+      next += (keyLists[index] as string[]).length;
+      return joined(chunks.slice(start, next));
+    });
+  }
+
+  clear(): void {
+    this.#cache.clear();
+  }
+
+  #atHand(content: Content): Uint8Array | undefined {
+    return content.text === undefined ? this.#cache.get(content.hash) : Buffer.from(content.text);
+  }
+
+  async #appendedPieces(space: SpaceId, { key, version, content }: ContentRef): Promise<Piece[]> {
+    const range = {
+      from: keys.version(space, key, content.since ?? version),
+      to: keys.version(space, key, version + 1),
+    };
+    return (await this.#ledger.rows(range)).map((row) => {
+      const record = parseRecord<VersionRecord>(row.value);
+      const piece = record.appended ?? record.content;
+      if (!piece) throw missingContent();
+      return piece;
+    });
+  }
+}

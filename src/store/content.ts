@@ -1,0 +1,58 @@
+import { isUtf8 } from "node:buffer";
+import { sha256 } from "../core/hash.ts";
+import { checkLimit } from "../core/limits.ts";
+import { asBuffer, type Bom, bomOf, tryDecode } from "../core/text.ts";
+import type { Row } from "../engines/engine.ts";
+import { keys } from "./keys.ts";
+import type { Piece, Shape } from "./records.ts";
+import { signatureOf } from "./signature.ts";
+
+const INLINE_BYTES = 512;
+const CHUNK_BYTES = 1024 * 1024;
+
+/** Bytes with all that a commit needs to know about them, worked out once however often the commit is retried. */
+export interface NewContent {
+  bytes: Uint8Array;
+  piece: Piece;
+  shape: Shape | undefined;
+  bom: Bom | undefined;
+  binary: true | undefined;
+  /** Only for UTF-8 that is too long to keep in place. A file without one is always searched. */
+  signature: Uint8Array | undefined;
+}
+
+/** The caller must not change `bytes` afterwards. */
+export function newContent(
+  bytes: Uint8Array,
+  { shape, indexed = true }: { shape?: Shape; indexed?: boolean } = {},
+): NewContent {
+  checkLimit("fileBytes", bytes.length);
+  const utf8 = isUtf8(bytes);
+  const text = utf8 && bytes.length <= INLINE_BYTES ? asBuffer(bytes).toString() : undefined;
+  const bom = bomOf(bytes);
+  return {
+    bytes,
+    piece: { hash: sha256(bytes), size: bytes.length, text },
+    shape,
+    bom,
+    binary: utf8 || (bom && tryDecode(bytes) !== undefined) ? undefined : true,
+    signature: indexed && utf8 && text === undefined ? signatureOf(bytes) : undefined,
+  };
+}
+
+export function chainedHash(before: string, appended: string): string {
+  return sha256(`${before}+${appended}`);
+}
+
+export function blobKeys(blobsPrefix: string, piece: Piece): string[] {
+  const chunks = piece.text === undefined ? Math.ceil(piece.size / CHUNK_BYTES) : 0;
+  return Array.from({ length: chunks }, (_, chunk) => keys.blob(blobsPrefix, piece.hash, chunk));
+}
+
+export function blobRows(blobsPrefix: string, { piece, bytes }: NewContent): Row[] {
+  return blobKeys(blobsPrefix, piece).map((key, chunk) => ({
+    key,
+    value: "",
+    data: bytes.subarray(chunk * CHUNK_BYTES, (chunk + 1) * CHUNK_BYTES),
+  }));
+}

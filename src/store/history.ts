@@ -1,0 +1,86 @@
+import { chunksOf } from "../core/concurrency.ts";
+import type { Context } from "../core/context.ts";
+import { keys, numberAfter, type SpaceId } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import {
+  type ChangeAction,
+  type Details,
+  isoTime,
+  type PageRecord,
+  parseRecord,
+  type Shape,
+  type VersionRecord,
+} from "./records.ts";
+
+export interface HistoryEntry extends Omit<Details, "operation"> {
+  version: number;
+  /** `external`: found that way, changed by something other than cairnfs. */
+  action: ChangeAction;
+  at: string;
+  /** Empty if the change came from outside a workspace, or its author was erased. */
+  context: Context;
+  size: number;
+  deleted: boolean;
+}
+
+export interface PastVersion {
+  /** `null` if that version is a deletion. */
+  bytes: Uint8Array | null;
+  at: number;
+  shape: Shape | undefined;
+}
+
+const PAGES_PER_GET = 500;
+
+/** Newest first. */
+export async function historyOf(
+  ledger: Ledger,
+  space: SpaceId,
+  key: string,
+  limit = Infinity,
+): Promise<HistoryEntry[]> {
+  const prefix = keys.versions(space, key);
+  const history: HistoryEntry[] = [];
+  for await (const page of ledger.pages(prefix, { reverse: true, firstPage: Math.min(limit, PAGES_PER_GET) })) {
+    for (const rows of chunksOf(page.slice(0, limit - history.length), PAGES_PER_GET)) {
+      const records = rows.map((row) => parseRecord<VersionRecord>(row.value));
+      const pages = await ledger.engine.get(records.map(({ seq }) => keys.page(space, seq)));
+      for (const [index, { action, at, content }] of records.entries()) {
+        const version = numberAfter(prefix, rows[index]?.key as string);
+        const { context = {}, events = [] } = parseRecord<PageRecord>(pages[index]?.value)?.page ?? {};
+        const event = events.find((candidate) => candidate.key === key && candidate.version === version);
+        const { from, to, approvalId, by, reason, revertOf } = event ?? {};
+        const details = Object.entries({ from, to, approvalId, by, reason, revertOf }).filter(([, value]) => value);
+        history.push({
+          version,
+          action,
+          at: isoTime(at),
+          context,
+          size: content?.size ?? 0,
+          deleted: !content,
+          ...Object.fromEntries(details),
+        });
+      }
+    }
+    if (history.length >= limit) break;
+  }
+  return history;
+}
+
+/** Nothing if there never was such a version, or it is no longer kept. */
+export async function readVersion(
+  ledger: Ledger,
+  space: SpaceId,
+  key: string,
+  version: number,
+): Promise<PastVersion | undefined> {
+  if (!Number.isSafeInteger(version)) return undefined;
+  const record = await ledger.record<VersionRecord>(keys.version(space, key, version));
+  if (!record) return undefined;
+  const { content, at } = record;
+  return {
+    bytes: content ? await ledger.contents.read(space, { key, version, content }) : null,
+    at,
+    shape: content?.shape,
+  };
+}

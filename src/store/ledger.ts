@@ -1,0 +1,201 @@
+import { Pacer } from "../core/concurrency.ts";
+import { CairnError, hasCode } from "../core/errors.ts";
+import type { Engine, Range, ReadOptions, Row } from "../engines/engine.ts";
+import { ActivityLog } from "./activity-log.ts";
+import { Catalogs } from "./catalog.ts";
+import { applyChanges, type Change, readsOf } from "./change.ts";
+import { CommitQueue, type Job } from "./commit-queue.ts";
+import { ContentReader } from "./content-reader.ts";
+import { sweepExpired } from "./expiry.ts";
+import { justAfter, keys, prefixRange, type SpaceId, spaceOfRow } from "./keys.ts";
+import { FORMAT_VERSION, type Head, type ItemRecord, isLive, type JournalEvent, parseRecord } from "./records.ts";
+import type { Actor, Party, Space } from "./space.ts";
+
+export interface LedgerOptions {
+  /** The clock, in milliseconds since 1970. */
+  now?: (() => number) | undefined;
+  /** The bound on all in-process caches together. Default 192 MiB. */
+  cacheBytes?: number | undefined;
+}
+
+export interface PageOptions extends ReadOptions {
+  reverse?: boolean;
+  /** The size of the first page. Later ones grow to the usual size. */
+  firstPage?: number;
+}
+
+export type Unstamped = Omit<JournalEvent, "at" | "tick">;
+
+const PAGE_ROWS = 1000;
+const DEFAULT_CACHE_BYTES = 192 * 1024 * 1024;
+
+async function checkFormat(engine: Engine): Promise<void> {
+  const [row] = await engine.get([keys.format]);
+  if (!row) {
+    const puts = [{ key: keys.format, value: String(FORMAT_VERSION) }];
+    if (await engine.commit({ checks: [{ key: keys.format, value: undefined }], puts, deletes: [] })) return;
+    return checkFormat(engine);
+  }
+  if (row.value === String(FORMAT_VERSION)) return;
+  const hint = `The store has format version ${row.value}, and this cairnfs reads version ${FORMAT_VERSION}. Upgrade cairnfs; nothing was changed.`;
+  throw new CairnError("unavailable", { hint });
+}
+
+/** Versioned items and their journal on one engine. The store and the workspace are both built on it. */
+export class Ledger {
+  readonly now: () => number;
+  readonly durable: boolean;
+  readonly hostPaths: readonly string[];
+  readonly contents: ContentReader;
+  readonly catalogs: Catalogs;
+  readonly #engine: Engine;
+  readonly #queue: CommitQueue;
+  readonly #activity: ActivityLog;
+  #tick = 0;
+  #closing: Promise<void> | undefined;
+  #closed = false;
+
+  static async open(engine: Engine, options: LedgerOptions): Promise<Ledger> {
+    await checkFormat(engine);
+    return new Ledger(engine, options);
+  }
+
+  private constructor(engine: Engine, { now = Date.now, cacheBytes = DEFAULT_CACHE_BYTES }: LedgerOptions) {
+    this.now = now;
+    this.durable = engine.durable;
+    this.hostPaths = engine.hostPaths ?? [];
+    this.#engine = engine;
+    this.#queue = new CommitQueue(engine, now);
+    this.#activity = new ActivityLog(this.#queue);
+    this.contents = new ContentReader(this, Math.ceil(cacheBytes / 6));
+    this.catalogs = new Catalogs(this, Math.ceil((cacheBytes * 5) / 6));
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new CairnError("unavailable", { hint: "The store is closed." });
+  }
+
+  get engine(): Engine {
+    this.#checkOpen();
+    return this.#engine;
+  }
+
+  async record<T>(key: string): Promise<T | undefined> {
+    const [row] = await this.engine.get([key]);
+    return parseRecord<T>(row?.value);
+  }
+
+  /** Not a snapshot, but a row that exists throughout is seen exactly once. */
+  async *pages(
+    within: string | Range,
+    { reverse, withData, firstPage = PAGE_ROWS }: PageOptions = {},
+  ): AsyncGenerator<Row[]> {
+    let { from, to } = typeof within === "string" ? prefixRange(within) : within;
+    const pacer = new Pacer();
+    for (let limit = firstPage; ; limit = Math.min(limit * 4, PAGE_ROWS)) {
+      const rows = await this.engine.scan({ from, to, limit, reverse, withData });
+      const last = rows.at(-1)?.key;
+      const more = rows.length === limit;
+      if (last === undefined) return;
+      yield rows;
+      if (!more) return;
+      if (reverse) to = last;
+      else from = justAfter(last);
+      if (pacer.due) await pacer.rest();
+    }
+  }
+
+  async rows(within: string | Range, options?: PageOptions): Promise<Row[]> {
+    const all: Row[] = [];
+    for await (const rows of this.pages(within, options)) all.push(...rows);
+    return all;
+  }
+
+  head(space: SpaceId): Promise<Head | undefined> {
+    return this.record(keys.head(space));
+  }
+
+  /** Every space that was ever committed to and whose id starts with the prefix, in order. */
+  async spaces(idPrefix = ""): Promise<Space[]> {
+    const rows = await this.rows(keys.spaces(idPrefix));
+    return rows.map((row) => ({ id: spaceOfRow(row.key), owner: parseRecord<{ owner?: Party }>(row.value).owner }));
+  }
+
+  /** Nothing if it is missing or has expired. */
+  async item(space: SpaceId, key: string): Promise<ItemRecord | undefined> {
+    const item = await this.record<ItemRecord>(keys.item(space, key));
+    return isLive(item, this.now()) ? item : undefined;
+  }
+
+  nextTick(): number {
+    return this.#tick++;
+  }
+
+  stamp(event: Unstamped): JournalEvent {
+    return Object.assign(event, { at: this.now(), tick: this.nextTick() });
+  }
+
+  /** Journals what changed nothing. It is durable by the run's next change, a short timer, or `close`. */
+  note(actor: Actor, events: readonly Unstamped[]): Promise<void> | undefined {
+    for (const event of events) this.#activity.add(actor, this.stamp(event));
+    return this.#activity.full ? this.flush() : undefined;
+  }
+
+  flush(): Promise<void> {
+    return this.#activity.flush();
+  }
+
+  /** What the job's actors have read so far commits with it, or before it. */
+  async transact<T>(job: Job<T>): Promise<T> {
+    this.#checkOpen();
+    const runs = [...new Set(job.actors)].flatMap((actor) => actor?.run ?? []);
+    const earlier = runs.flatMap((run) => this.#activity.inFlight(run));
+    if (earlier.length > 0) await Promise.allSettled(earlier);
+    const readers = runs.flatMap((run) => this.#activity.send(run));
+    return this.#queue.submit({ ...job, spaces: [...job.spaces, ...readers.map((reader) => reader.space)] });
+  }
+
+  /** A job that makes the changes, all or none. */
+  changeJob(actor: Actor | undefined, changes: readonly Change[]): Required<Job<(number | undefined)[]>> {
+    const tick = this.nextTick();
+    return {
+      spaces: [...new Set(changes.map((change) => change.space))],
+      reads: changes.flatMap(readsOf),
+      actors: [actor],
+      bytes: changes.reduce((sum, change) => sum + (change.content?.bytes.length ?? 0), 0),
+      run: (transaction) => applyChanges(transaction, actor, changes, tick),
+    };
+  }
+
+  /** Gives the new versions, and `undefined` for the deletion of what was not there. */
+  async commit(actor: Actor | undefined, changes: readonly Change[]): Promise<(number | undefined)[]> {
+    if (changes.length === 0) return [];
+    const job = this.changeJob(actor, changes);
+    try {
+      return await this.transact(job);
+    } catch (error) {
+      // Expired items hold their room and their directories until they are swept.
+      if (!hasCode(error, "quota_exceeded", "is_directory")) throw error;
+      const swept = await Promise.all(job.spaces.map((space) => sweepExpired(this, space)));
+      if (!swept.some(Boolean)) throw error;
+      return this.transact(job);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    try {
+      await this.#queue.idle();
+      await this.flush();
+    } finally {
+      this.#closed = true;
+      await this.#queue.idle();
+      this.#activity.stopTimer();
+      await this.#engine.close();
+    }
+  }
+}

@@ -1,0 +1,149 @@
+// What the values of rows hold, as JSON. Times are milliseconds since 1970.
+import type { Context } from "../core/context.ts";
+import { CairnError } from "../core/errors.ts";
+import type { Bom } from "../core/text.ts";
+import type { SpaceId } from "./keys.ts";
+
+export const FORMAT_VERSION = 1;
+
+/** Bytes that are stored once per space, under their hash. Short text is kept in place instead. */
+export interface Piece {
+  hash: string;
+  size: number;
+  text?: string | undefined;
+}
+
+/** How bytes turn back into the value that `store.put` was given. A file that was written as a file has none. */
+export interface Shape {
+  form: "json" | "text" | "lines" | "bytes" | "base64";
+  /** A file value's other fields. */
+  fields?: Record<string, unknown> | undefined;
+}
+
+export interface Content extends Piece {
+  /** Set after an append: the bytes are the pieces of all versions from this one on, and `hash` chains theirs. */
+  since?: number | undefined;
+  shape?: Shape | undefined;
+}
+
+export interface ItemRecord extends Content {
+  version: number;
+  createdAt: number;
+  updatedAt: number;
+  expiresAt?: number | undefined;
+  bom?: Bom | undefined;
+  /** The bytes do not decode under the default encoding. */
+  binary?: true | undefined;
+  /** In a mirror: the backend's own mark for this state of the file. */
+  tag?: string | undefined;
+}
+
+export interface VersionRecord {
+  /** The journal page that tells who made this version. */
+  seq: number;
+  at: number;
+  action: ChangeAction;
+  /** Absent if this version is a deletion. */
+  content?: Content | undefined;
+  appended?: Piece | undefined;
+}
+
+/** Every commit to a space checks and replaces its head. That is the only lock there is. */
+export interface Head {
+  /** Random. It names the journal chain without naming its owner. */
+  id: string;
+  commits: number;
+  seq: number;
+  hash: string;
+  /** The fingerprint of the actor of the newest page. */
+  actor?: string | undefined;
+  items: number;
+  bytes: number;
+  /** No item expires before this. */
+  nextExpiry?: number | undefined;
+}
+
+export type ChangeAction =
+  "write" | "edit" | "append" | "delete" | "move" | "copy" | "restore" | "revert" | "import" | "expire" | "external";
+
+export type Action =
+  ChangeAction | "read" | "list" | "denied" | "requested" | "approved" | "rejected" | "stale" | "prune" | "erase";
+
+/** Why something happened, beyond its action. */
+export interface Details {
+  /** The call behind a read, a listing or a refusal: "grep". */
+  operation?: string | undefined;
+  /** The two ends of a move or copy. */
+  from?: string | undefined;
+  to?: string | undefined;
+  approvalId?: string | undefined;
+  by?: string | undefined;
+  reason?: string | undefined;
+  /** The run that a revert undid. */
+  revertOf?: string | undefined;
+}
+
+export interface JournalEvent extends Details {
+  action: Action;
+  at: number;
+  /** Orders one process's events within a millisecond. */
+  tick: number;
+  /** The virtual path. */
+  path?: string | undefined;
+  /** What a listing showed. */
+  paths?: string[] | undefined;
+  /** The space of the file that was read. A change is journalled in the file's own space. */
+  space?: SpaceId | undefined;
+  key?: string | undefined;
+  version?: number | undefined;
+  /** Set on every change but a deletion. */
+  hash?: string | undefined;
+  /** The change made a file where there was none. */
+  created?: true | undefined;
+  /** An erasure's word for the pages of this chain that it rewrote: their new digests, by number. */
+  redacted?: Record<string, string> | undefined;
+  /** The chains that an erasure removed whole. */
+  dropped?: string[] | undefined;
+}
+
+/** What one actor did in one commit. */
+export interface Page {
+  /** Keeps an erased page from being guessed back from its digest. */
+  salt?: string | undefined;
+  context?: Context | undefined;
+  /** The rules did not apply. */
+  admin?: true | undefined;
+  erased?: true | undefined;
+  events: JournalEvent[];
+}
+
+export interface PageRecord {
+  /** Covers the hash before it, the page's number and its digest. */
+  hash: string;
+  /** After an erasure: the digest of the page as it first was. */
+  digest?: string | undefined;
+  page: Page;
+}
+
+export interface RunRecord {
+  context: Context;
+  at: number;
+}
+
+export function parseRecord<T>(value: string): T;
+export function parseRecord<T>(value: string | undefined): T | undefined;
+export function parseRecord<T>(value: string | undefined): T | undefined {
+  try {
+    return value === undefined ? undefined : (JSON.parse(value) as T);
+  } catch (cause) {
+    throw new CairnError("corrupt", { hint: "A stored record is not valid JSON. Run verify().", cause });
+  }
+}
+
+export function isLive(item: ItemRecord | undefined, now: number): item is ItemRecord {
+  return item !== undefined && (item.expiresAt === undefined || item.expiresAt > now);
+}
+
+export function isoTime(at: number): string {
+  return new Date(at).toISOString();
+}

@@ -1,0 +1,122 @@
+import { checkCount, checkOptions, checkSeconds } from "../core/arguments.ts";
+import { Backoff, chunksOf } from "../core/concurrency.ts";
+import { CairnError } from "../core/errors.ts";
+import { blobKeys } from "./content.ts";
+import { pagesOfChain } from "./journal.ts";
+import { keys, parseVersionRow, type SpaceId } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import { parseRecord, type VersionRecord } from "./records.ts";
+import type { Space } from "./space.ts";
+
+/** An old version goes once it is past either limit. The current version always stays. */
+export interface Retention {
+  /** Per file, counting the current one. */
+  maxVersions?: number | undefined;
+  /** Since it was replaced or deleted. */
+  maxAgeSeconds?: number | undefined;
+}
+
+type Version = VersionRecord & { version: number };
+
+const ROWS_PER_COMMIT = 500;
+
+export function checkRetention(retention: Retention): Retention {
+  checkOptions(retention, ["maxVersions", "maxAgeSeconds"]);
+  checkCount("maxVersions", retention.maxVersions, 1);
+  checkSeconds("maxAgeSeconds", retention.maxAgeSeconds);
+  return retention;
+}
+
+/** Each key with its versions, oldest first. */
+export async function* versionsByKey(
+  ledger: Ledger,
+  space: SpaceId,
+): AsyncGenerator<{ key: string; versions: Version[] }> {
+  let current: { key: string; versions: Version[] } | undefined;
+  for await (const rows of ledger.pages(keys.allVersions(space))) {
+    for (const row of rows) {
+      const { key, version } = parseVersionRow(space, row.key);
+      if (current && current.key !== key) yield current;
+      if (current?.key !== key) current = { key, versions: [] };
+      current.versions.push({ ...parseRecord<VersionRecord>(row.value), version });
+    }
+  }
+  if (current) yield current;
+}
+
+/** The versions that can go: always the oldest ones, and never one that a kept append builds on. */
+function expendable(
+  versions: Version[],
+  { maxVersions = Infinity, maxAgeSeconds = Infinity }: Retention,
+  now: number,
+): Version[] {
+  const cutoff = now - maxAgeSeconds * 1000;
+  const newest = versions.at(-1) as Version;
+  if (!newest.content && (newest.action === "expire" || newest.at <= cutoff)) return versions;
+  const firstKept = versions.find(
+    (_, index) => versions.length - index <= maxVersions && (versions[index + 1]?.at ?? Infinity) > cutoff,
+  ) as Version;
+  return versions.filter(({ version }) => version < (firstKept.content?.since ?? firstKept.version));
+}
+
+function blobsOf(space: SpaceId, { appended, content }: VersionRecord): string[] {
+  const piece = appended ?? content;
+  return piece ? blobKeys(keys.blobs(space), piece) : [];
+}
+
+/** Deletes blobs that no version uses. A version that lands meanwhile may reuse one, so those are spared as they come. */
+async function sweepBlobs(ledger: Ledger, space: Space): Promise<void> {
+  let seenSeq = (await ledger.head(space.id))?.seq ?? 0;
+  const unused = new Set((await ledger.rows(keys.blobs(space.id))).map((row) => row.key));
+  const spare = (value: string | undefined): void => {
+    if (value !== undefined) for (const key of blobsOf(space.id, parseRecord(value))) unused.delete(key);
+  };
+  for await (const rows of ledger.pages(keys.allVersions(space.id))) for (const row of rows) spare(row.value);
+
+  for (const batch of chunksOf([...unused], ROWS_PER_COMMIT)) {
+    const backoff = new Backoff();
+    for (;;) {
+      for await (const { seq, record } of pagesOfChain(ledger, space.id, seenSeq + 1)) {
+        const versionKeys = record.page.events.map(({ key = "", version = 0 }) => keys.version(space.id, key, version));
+        for (const row of await ledger.engine.get(versionKeys)) spare(row?.value);
+        seenSeq = seq;
+      }
+      const done = await ledger.transact({
+        spaces: [space],
+        run(transaction) {
+          if (!transaction.peekHead(space)) return true;
+          if (transaction.head(space).seq !== seenSeq) return false;
+          for (const key of batch) if (unused.has(key)) transaction.delete(key);
+          return true;
+        },
+      });
+      if (done) break;
+      if (!(await backoff.wait()))
+        throw new CairnError("conflict", { hint: "The store is too busy to clean. Try again." });
+    }
+  }
+}
+
+/** Removes old versions, and content that only they used. The journal records it. Gives the number of versions. */
+export async function pruneHistory(ledger: Ledger, space: Space, retention: Retention): Promise<number> {
+  let pruned = 0;
+  const commits: Promise<void>[] = [];
+  for await (const { key, versions } of versionsByKey(ledger, space.id)) {
+    const gone = expendable(versions, retention, ledger.now());
+    if (gone.length === 0) continue;
+    pruned += gone.length;
+    const commit = ledger.transact({
+      spaces: [space],
+      run(transaction) {
+        for (const { version } of gone) transaction.delete(keys.version(space.id, key, version));
+        transaction.journal(space, undefined, [ledger.stamp({ action: "prune", key, version: gone.at(-1)?.version })]);
+      },
+    });
+    // Handled now, so that a failure waits for the await below instead of counting as unhandled.
+    commit.catch(() => {});
+    if (commits.push(commit) >= ROWS_PER_COMMIT) await Promise.all(commits.splice(0));
+  }
+  await Promise.all(commits);
+  await sweepBlobs(ledger, space);
+  return pruned;
+}

@@ -1,0 +1,140 @@
+import { randomUUID } from "node:crypto";
+import { sha256 } from "../core/hash.ts";
+import type { Commit, Row } from "../engines/engine.ts";
+import { keys, type SpaceId } from "./keys.ts";
+import { type Head, type JournalEvent, type Page, parseRecord, type RunRecord } from "./records.ts";
+import type { Actor, Space } from "./space.ts";
+
+export function pageHash(previousHash: string, seq: number, digest: string): string {
+  return sha256(`${previousHash} ${seq} ${digest}`);
+}
+
+function firstHead(): Head {
+  const id = randomUUID();
+  return { id, commits: 0, seq: 0, hash: id, items: 0, bytes: 0 };
+}
+
+/**
+ * The writes of one commit, gathered over rows that were fetched beforehand. Several jobs share one.
+ * A job may write a row only if it names the space whose head guards that row.
+ */
+export class Transaction {
+  readonly now: number;
+  readonly #fetched: Map<string, string | undefined>;
+  readonly #writes = new Map<string, Row | null>();
+  readonly #heads = new Map<SpaceId, Head | null>();
+  #undo: (() => void)[] = [];
+
+  constructor(fetched: Map<string, string | undefined>, now: number) {
+    this.#fetched = fetched;
+    this.now = now;
+  }
+
+  /** Runs one job. If it throws, its writes are taken back and those of earlier jobs stay. */
+  attempt<T>(job: (transaction: Transaction) => T): T {
+    this.#undo = [];
+    try {
+      return job(this);
+    } catch (error) {
+      for (const undo of this.#undo.reverse()) undo();
+      throw error;
+    }
+  }
+
+  #set<K, V>(map: Map<K, V>, key: K, value: V): void {
+    const before = map.get(key);
+    this.#undo.push(() => (before === undefined ? map.delete(key) : map.set(key, before)));
+    map.set(key, value);
+  }
+
+  /** Only for keys that the job listed in `reads`. */
+  get(key: string): string | undefined {
+    const written = this.#writes.get(key);
+    if (written !== undefined) return written?.value;
+    if (!this.#fetched.has(key)) throw new Error(`The job did not list ${JSON.stringify(key)} in its reads`);
+    return this.#fetched.get(key);
+  }
+
+  record<T>(key: string): T | undefined {
+    return parseRecord<T>(this.get(key));
+  }
+
+  put(row: Row): void {
+    this.#set(this.#writes, row.key, row);
+  }
+
+  putRecord(key: string, record: unknown, data?: Uint8Array): void {
+    this.put({ key, value: JSON.stringify(record), data });
+  }
+
+  delete(key: string): void {
+    this.#set(this.#writes, key, null);
+  }
+
+  /** The head as earlier jobs left it, without touching the space. */
+  peekHead(space: Space): Head | undefined {
+    const known = this.#heads.get(space.id);
+    return known === undefined ? this.record<Head>(keys.head(space.id)) : (known ?? undefined);
+  }
+
+  /** Makes the commit depend on nobody else having committed to the space, and creates the space if need be. */
+  head(space: Space): Head {
+    const known = this.#heads.get(space.id);
+    if (known) return known;
+    const stored = this.peekHead(space);
+    if (!stored) this.putRecord(keys.space(space.id), { owner: space.owner });
+    const head = stored ?? firstHead();
+    head.commits++;
+    this.#set(this.#heads, space.id, head);
+    return head;
+  }
+
+  updateHead(space: Space, update: Partial<Head>): void {
+    this.#set(this.#heads, space.id, { ...this.head(space), ...update });
+  }
+
+  dropSpace(space: Space): void {
+    this.#set(this.#heads, space.id, null);
+    this.delete(keys.space(space.id));
+  }
+
+  /** Adds a page to the space's chain. The job must have named the actor. */
+  journal(space: Space, actor: Actor | undefined, events: JournalEvent[]): void {
+    const head = this.head(space);
+    const seq = head.seq + 1;
+    const page: Page = { salt: actor && randomUUID().slice(-12), context: actor?.context, admin: actor?.admin, events };
+    const body = JSON.stringify(page);
+    const hash = pageHash(head.hash, seq, sha256(body));
+    this.put({ key: keys.page(space.id, seq), value: `{"hash":"${hash}","page":${body}}` });
+    // One link serves an unbroken stretch of pages by the same actor.
+    if (actor && actor.fingerprint !== head.actor) this.#linkRun(actor, space, seq, events[0]?.at ?? this.now);
+    this.updateHead(space, { seq, hash, actor: actor?.fingerprint });
+  }
+
+  #linkRun(actor: Actor, space: Space, seq: number, at: number): void {
+    this.put({ key: keys.runLink(actor.run, space.id, seq), value: actor.fingerprint });
+    const mark = keys.runMark(actor.run, actor.fingerprint);
+    if (this.get(mark) !== undefined) return;
+    const run: RunRecord = { context: actor.context, at };
+    this.putRecord(mark, run);
+    this.putRecord(keys.run(at, actor.fingerprint), run);
+  }
+
+  /** Nothing if no job wrote anything. */
+  toCommit(): Commit | undefined {
+    if (this.#heads.size === 0 && this.#writes.size === 0) return undefined;
+    const checks = [];
+    for (const [space, head] of this.#heads) {
+      const key = keys.head(space);
+      checks.push({ key, value: this.#fetched.get(key) });
+      this.#writes.set(key, head && { key, value: JSON.stringify(head) });
+    }
+    const puts: Row[] = [];
+    const deletes: string[] = [];
+    for (const [key, row] of this.#writes) {
+      if (row) puts.push(row);
+      else deletes.push(key);
+    }
+    return { checks, puts, deletes };
+  }
+}

@@ -1,0 +1,228 @@
+import { isPlainObject } from "../core/arguments.ts";
+import { Pacer } from "../core/concurrency.ts";
+import { hasCode, invalidArgument } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
+import { chainedHash } from "./content.ts";
+import { pagesOfChain } from "./journal.ts";
+import { keys, parseItemRow, parseSpaceId, type SpaceId, type SpaceKind } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import {
+  type Content,
+  type Head,
+  type ItemRecord,
+  type JournalEvent,
+  type Piece,
+  parseRecord,
+  type VersionRecord,
+} from "./records.ts";
+import { SYSTEM_SPACE } from "./space.ts";
+import { pageHash } from "./transaction.ts";
+
+/** The newest hash of every journal chain, under random ids. It names nobody, so it can be kept anywhere. */
+export interface JournalHead {
+  chains: Record<string, { seq: number; hash: string }>;
+}
+
+export interface Problem {
+  kind: "journal" | "content" | "head";
+  message: string;
+  space?: { kind: SpaceKind; namespace: string[] };
+  key?: string;
+  version?: number;
+}
+
+export interface Verification {
+  ok: boolean;
+  problems: Problem[];
+}
+
+type Versioned = JournalEvent & { key: string; version: number };
+
+const VERSIONS_PER_GET = 200;
+
+export async function journalHead(ledger: Ledger): Promise<JournalHead> {
+  await ledger.flush();
+  const chains: JournalHead["chains"] = {};
+  for (const space of await ledger.spaces()) {
+    const head = await ledger.head(space.id);
+    if (head) chains[head.id] = { seq: head.seq, hash: head.hash };
+  }
+  return { chains };
+}
+
+/** Checks one space as of the head that it is given. Commits that land meanwhile are left for the next check. */
+class SpaceCheck {
+  readonly problems: Problem[] = [];
+  readonly #ledger: Ledger;
+  readonly #space: SpaceId;
+  readonly #pacer = new Pacer();
+  /** Per key, the newest change in the journal and what its version holds. */
+  readonly #newest = new Map<string, { version: number; hash: string | undefined; content: Content | undefined }>();
+  readonly #prunedThrough = new Map<string, number>();
+  readonly #soundBlobs = new Set<string>();
+  /** Pages that differ from their first digest, with the digest that they have now. */
+  readonly #rewritten = new Map<number, string>();
+  readonly #vouched = new Map<number, string>();
+  #missing: Problem[] = [];
+
+  constructor(ledger: Ledger, space: SpaceId) {
+    this.#ledger = ledger;
+    this.#space = space;
+  }
+
+  #problem(kind: Problem["kind"], message: string, where?: { key: string; version?: number }): Problem {
+    return {
+      kind,
+      message,
+      space: parseSpaceId(this.#space),
+      ...(where && { key: where.key, version: where.version }),
+    };
+  }
+
+  report(kind: Problem["kind"], message: string, where?: { key: string; version?: number }): void {
+    this.problems.push(this.#problem(kind, message, where));
+  }
+
+  async run(head: Head, saved: { seq: number; hash: string } | undefined): Promise<void> {
+    await this.#checkChain(head, saved);
+    const itemProblems = await this.#checkItems();
+    // Later pages explain what changed, was pruned or was redacted while this check ran.
+    const changedSince = new Set<string | undefined>();
+    for await (const { record } of pagesOfChain(this.#ledger, this.#space, head.seq + 1)) {
+      for (const event of record.page.events) {
+        this.#noteHousekeeping(event);
+        changedSince.add(event.key);
+      }
+    }
+    this.problems.push(...itemProblems.filter((problem) => !changedSince.has(problem.key)));
+    this.#missing = this.#missing.filter(({ key = "", version = 0 }) => version > (this.#prunedThrough.get(key) ?? 0));
+    this.problems.push(...this.#missing);
+    for (const [seq, digest] of this.#rewritten) {
+      if (this.#vouched.get(seq) !== digest)
+        this.report("journal", `Page ${seq} was rewritten, and no erasure accounts for it.`);
+    }
+  }
+
+  #noteHousekeeping({ action, key = "", version = 0, redacted = {} }: JournalEvent): void {
+    if (action === "prune") this.#prunedThrough.set(key, version);
+    for (const [seq, digest] of Object.entries(redacted)) this.#vouched.set(Number(seq), digest);
+  }
+
+  async #checkChain(head: Head, saved: { seq: number; hash: string } | undefined): Promise<void> {
+    let last = { seq: 0, hash: head.id };
+    let savedFound = !saved || saved.seq === 0;
+    const changes: Versioned[] = [];
+    for await (const { seq, record } of pagesOfChain(this.#ledger, this.#space)) {
+      if (seq > head.seq) {
+        if (seq > ((await this.#ledger.head(this.#space))?.seq ?? 0))
+          this.report("journal", `Page ${seq} lies beyond the head.`);
+        break;
+      }
+      const digest = sha256(JSON.stringify(record.page));
+      if (record.digest) this.#rewritten.set(seq, digest);
+      if (seq !== last.seq + 1) this.report("journal", `Pages ${last.seq + 1} to ${seq - 1} were removed.`);
+      else if (record.hash !== pageHash(last.hash, seq, record.digest ?? digest))
+        this.report("journal", `Page ${seq} was altered or moved.`);
+      last = { seq, hash: record.hash };
+      if (seq === saved?.seq) savedFound = record.hash === saved.hash;
+      for (const event of record.page.events) {
+        this.#noteHousekeeping(event);
+        if (event.key !== undefined && event.space === undefined && event.action !== "prune")
+          changes.push(event as Versioned);
+      }
+      if (changes.length >= VERSIONS_PER_GET) await this.#checkVersions(changes.splice(0));
+      if (this.#pacer.due) await this.#pacer.rest();
+    }
+    await this.#checkVersions(changes);
+    if (last.seq !== head.seq || last.hash !== head.hash)
+      this.report("journal", `The chain does not end at its head, page ${head.seq}.`);
+    if (!savedFound) this.report("head", "The chain no longer passes through the saved head.");
+  }
+
+  async #checkVersions(changes: Versioned[]): Promise<void> {
+    const rows = await this.#ledger.engine.get(
+      changes.map(({ key, version }) => keys.version(this.#space, key, version)),
+    );
+    for (const [index, change] of changes.entries()) {
+      const record = parseRecord<VersionRecord>(rows[index]?.value);
+      const before = this.#newest.get(change.key);
+      this.#newest.set(change.key, { version: change.version, hash: change.hash, content: record?.content });
+      const piece = record?.appended ?? record?.content;
+      const hash = record?.appended ? chainedHash(before?.hash ?? "", record.appended.hash) : piece?.hash;
+      if (!record) this.#missing.push(this.#problem("content", "This version was removed from history.", change));
+      else if (hash !== change.hash || record.content?.hash !== hash)
+        this.report("content", "This version differs from its journal entry.", change);
+      else if (piece && !(await this.#isSound(piece)))
+        this.#missing.push(this.#problem("content", "This version's content was altered or removed.", change));
+      if (this.#pacer.due) await this.#pacer.rest();
+    }
+  }
+
+  async #isSound(piece: Piece): Promise<boolean> {
+    if (piece.text === undefined && this.#soundBlobs.has(piece.hash)) return true;
+    try {
+      const [bytes = ""] = await this.#ledger.contents.readPieces(keys.blobs(this.#space), [piece]);
+      if (sha256(bytes) !== piece.hash) return false;
+    } catch (error) {
+      if (hasCode(error, "corrupt")) return false;
+      throw error;
+    }
+    if (piece.text === undefined) this.#soundBlobs.add(piece.hash);
+    return true;
+  }
+
+  async #checkItems(): Promise<Problem[]> {
+    const problems: Problem[] = [];
+    const essence = (content: Content | undefined): string =>
+      JSON.stringify([content?.hash, content?.size, content?.text, content?.since, content?.shape]);
+    for await (const rows of this.#ledger.pages(keys.items(this.#space))) {
+      for (const row of rows) {
+        const { key, isDirectory } = parseItemRow(this.#space, row.key);
+        if (isDirectory) continue;
+        const item = parseRecord<ItemRecord>(row.value);
+        const newest = this.#newest.get(key);
+        this.#newest.delete(key);
+        if (item.version === newest?.version && essence(item) === essence(newest.content)) continue;
+        problems.push(
+          this.#problem("content", "The item differs from its newest journal entry.", { key, version: item.version }),
+        );
+      }
+    }
+    for (const [key, { version, hash }] of this.#newest) {
+      if (hash)
+        problems.push(this.#problem("content", "The item was removed without a journal entry.", { key, version }));
+    }
+    return problems;
+  }
+}
+
+/** Recomputes every chain and every content hash. It reads the whole store, and may run while agents write. */
+export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }): Promise<Verification> {
+  if (!isPlainObject(saved?.chains)) throw invalidArgument("head must be a value that head() returned.");
+  await ledger.flush();
+  const problems: Problem[] = [];
+  const unseen = new Set(Object.keys(saved.chains));
+  for (const space of await ledger.spaces()) {
+    const check = new SpaceCheck(ledger, space.id);
+    try {
+      const head = await ledger.head(space.id);
+      if (head) {
+        unseen.delete(head.id);
+        await check.run(head, saved.chains[head.id]);
+      } else check.report("journal", "The chain's head was removed.");
+    } catch (error) {
+      // A record that is valid JSON of the wrong shape fails with a TypeError.
+      if (!hasCode(error, "corrupt") && !(error instanceof TypeError)) throw error;
+      check.report("journal", "A record was altered and can no longer be read.");
+    }
+    for (const problem of check.problems) problems.push(problem);
+  }
+  if (unseen.size > 0 && problems.length === 0) {
+    for await (const { record } of pagesOfChain(ledger, SYSTEM_SPACE.id)) {
+      for (const id of record.page.events.flatMap((event) => event.dropped ?? [])) unseen.delete(id);
+    }
+    for (const id of unseen)
+      problems.push({ kind: "head", message: `Chain ${id} is gone, and no erasure accounts for it.` });
+  }
+  return { ok: problems.length === 0, problems };
+}

@@ -1,0 +1,82 @@
+import { describe, expect, test } from "vitest";
+import { CALLER, type Fixtures, failure, snapshot, textOf, times, writeAll } from "./fixtures.ts";
+
+const REPORT = "/m/d/report.md";
+const DANA = { by: "dana", reason: "checked" };
+
+const requestOf = async (call: Promise<unknown>): Promise<string> =>
+  (await failure(call, "approval_required")).approvalId as string;
+
+export function approvalCases(fixtures: Fixtures): void {
+  async function withReport() {
+    const fixture = await fixtures.workspace({ rules: [{ path: REPORT, access: "ask" }] });
+    await writeAll(fixture.admin, { [REPORT]: "draft\n", "/m/d/notes.md": "notes\n" });
+    return { ...fixture, approvals: fixture.secondWorkspace().approvals };
+  }
+
+  describe("approvals", () => {
+    test("a change waits with its diff, and is applied once, in the asker's name", async () => {
+      const { files, approvals, workspace } = await withReport();
+      const id = await requestOf(files.edit(REPORT, "draft", "final"));
+      expect(await requestOf(files.write(REPORT, "final\n"))).toBe(id);
+      expect(await textOf(files, REPORT)).toBe("draft\n");
+      const diff = `--- ${REPORT}\n+++ ${REPORT}\n@@ -1,1 +1,1 @@\n-draft\n+final\n`;
+      expect(await approvals.list()).toMatchObject([{ id, path: REPORT, diff, context: { ...CALLER, runId: "run" } }]);
+
+      const results = await Promise.allSettled(times(3, () => approvals.approve(id, DANA)));
+      expect(results.map((result) => (result.status === "fulfilled" ? "applied" : result.reason.code)).sort()).toEqual([
+        "applied",
+        "conflict",
+        "conflict",
+      ]);
+      expect(await files.history(REPORT)).toMatchObject([
+        { version: 2, action: "edit", approvalId: id, ...DANA, context: { runId: "run" } },
+        { version: 1 },
+      ]);
+      expect(await approvals.list()).toEqual([]);
+      expect(await approvals.get(id)).toMatchObject({ status: "applied", diff, ...DANA });
+      expect(await workspace.explain("run")).toMatchObject({
+        changed: [{ path: REPORT, version: 2 }],
+        approvals: [{ id, status: "applied", ...DANA }],
+      });
+      expect((await workspace.verify()).problems).toEqual([]);
+    });
+
+    test("every way to the file still asks", async () => {
+      const { files, approvals } = await withReport();
+      const calls = [
+        () => files.write(`${REPORT}/`, "x"),
+        () => files.append(REPORT, "x"),
+        () => files.restore(REPORT, 1),
+        () => files.delete("/m/d"),
+        () => files.move("/m/d/notes.md", REPORT, { overwrite: true }),
+        () => files.move("/m/d", "/other/d"),
+      ];
+      for (const call of calls) await requestOf(call());
+      expect(await snapshot(files)).toEqual({ "/m/d/notes.md": "notes\n", [REPORT]: "draft\n" });
+      const move = (await approvals.list()).find((request) => request.path === "/other/d");
+      await approvals.approve(move?.id as string, DANA);
+      expect(await snapshot(files)).toEqual({ "/other/d/notes.md": "notes\n", "/other/d/report.md": "draft\n" });
+    });
+
+    test("a request is stale once the file has changed", async () => {
+      const { files, admin, approvals } = await withReport();
+      const id = await requestOf(files.write(REPORT, "final\n".repeat(1000)));
+      await admin.write(REPORT, "changed meanwhile\n");
+      await failure(approvals.approve(id, DANA), "conflict");
+      expect(await textOf(files, REPORT)).toBe("changed meanwhile\n");
+      expect(await approvals.list({ status: "all" })).toMatchObject([{ id, status: "stale" }]);
+    });
+
+    test("a rejected request cannot be approved, and may be made again", async () => {
+      const { files, approvals } = await withReport();
+      const id = await requestOf(files.append(REPORT, "more\n"));
+      await failure(approvals.reject(id, {} as never), "invalid_argument");
+      await failure(approvals.approve("unknown", DANA), "not_found");
+      expect(await approvals.reject(id, DANA)).toMatchObject({ status: "rejected", ...DANA });
+      await failure(approvals.approve(id, DANA), "conflict");
+      await approvals.approve(await requestOf(files.append(REPORT, "more\n")), DANA);
+      expect(await textOf(files, REPORT)).toBe("draft\nmore\n");
+    });
+  });
+}

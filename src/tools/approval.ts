@@ -1,0 +1,35 @@
+import { CairnError } from "../core/errors.ts";
+import { type ApprovalRequest, Approvals, type Decision } from "../workspace/approvals.ts";
+import { type Files, viewOf } from "../workspace/files.ts";
+import { pendingError } from "../workspace/requests.ts";
+
+export interface Answer extends Decision {
+  approved: boolean;
+}
+
+/** Puts a request to a person, by a way that the model cannot answer. Nothing leaves it pending. */
+export type AskPerson = (request: ApprovalRequest) => Promise<Answer | undefined> | Answer | undefined;
+
+export function approvalsOf(files: Files): Approvals {
+  const { setup, options } = viewOf(files);
+  return new Approvals(setup, options.graphFiles);
+}
+
+/** Resolves once the change is applied. A decision that was made elsewhere in the meantime outranks the answer. */
+export async function settleRequest(files: Files, id: string, askPerson: AskPerson): Promise<ApprovalRequest> {
+  const approvals = approvalsOf(files);
+  const answer = await askPerson(await approvals.get(id));
+  let request = await approvals.get(id);
+  if (request.status === "pending" && answer) {
+    const { approved, ...decision } = answer;
+    request = await (approved ? approvals.approve(id, decision) : approvals.reject(id, decision));
+  } else if (request.status === "approved") {
+    request = await approvals.approve(id, { by: request.by as string });
+  }
+  const { status, path, reason } = request;
+  if (status === "applied") return request;
+  if (status === "stale")
+    throw new CairnError("conflict", { path, hint: "It changed while the request waited. Read it again." });
+  if (status !== "rejected") throw pendingError(path, id);
+  throw new CairnError("denied", { path, hint: `A person rejected this change${reason ? `: ${reason}` : "."}` });
+}

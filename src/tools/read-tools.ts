@@ -1,0 +1,185 @@
+import { z } from "zod";
+import { hasCode } from "../core/errors.ts";
+import { mimeTypeOf } from "../core/mime-type.ts";
+import { asBuffer } from "../core/text.ts";
+import type { Files } from "../workspace/files.ts";
+import type { GrepMatch } from "../workspace/grep.ts";
+import type { Entry } from "../workspace/listing.ts";
+import { pageOf } from "../workspace/paging.ts";
+import { defineTool, fitLines, MAX_RESULT_CHARS, type ToolResult } from "./tool.ts";
+
+const DEFAULT_READ_LINES = 2000;
+const LIST_LIMIT = 500;
+const DEFAULT_GREP_MATCHES = 200;
+const SKIPPED_SHOWN = 10;
+/** What the model APIs accept. */
+const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+const MAX_IMAGE_BYTES = 5 * 1024 * 1024;
+
+export const filePath = z.string().describe("Absolute path of the file");
+const searchPath = z.string().optional().describe("Where to look. Default: /");
+const exclude = z.array(z.string()).optional().describe('Globs to leave out, such as ["node_modules", "*.log"]');
+
+function entryLine({ path, type, size }: Entry): string {
+  return type === "directory" ? `${path}/` : `${path} (${size} bytes)`;
+}
+
+/** Numbered lines, and a last line that says how to go on. */
+export function numberedPage(text: string, offset: number, limit: number): string {
+  if (text === "") return "[The file is empty.]";
+  const page = pageOf(text, { offset, limit, maxChars: MAX_RESULT_CHARS });
+  const { firstLine, totalLines, nextOffset, part } = page;
+  if (page.text === "") return `[The file has ${totalLines} lines, so offset ${offset} is past its end.]`;
+  const lines = page.text.replace(/\r?\n$/, "").split(/\r?\n/);
+  const body = lines.map((line, index) => `${String(firstLine + index).padStart(6)}\t${line}`).join("\n");
+  if (nextOffset === undefined && offset === 0) return body;
+  const shown = part ? `Part ${part.number} of ${part.of} of line ${firstLine}` : `Lines ${firstLine}-${page.lastLine}`;
+  return `${body}\n[${shown} of ${totalLines}. ${nextOffset === undefined ? "End of file." : `Continue with offset=${nextOffset}.`}]`;
+}
+
+async function imageResult(files: Files, path: string, mimeType: string): Promise<ToolResult> {
+  const { size } = await files.stat(path);
+  if (size > MAX_IMAGE_BYTES)
+    return {
+      text: `Error: ${path} is an image of ${size} bytes, and at most ${MAX_IMAGE_BYTES} can be shown.`,
+      isError: true,
+    };
+  return {
+    text: `${path} (${mimeType}, ${size} bytes)`,
+    image: { mimeType, base64: asBuffer(await files.readBytes(path)).toString("base64") },
+  };
+}
+
+function matchLines({ path, line, text, clipped, before = [], after = [] }: GrepMatch): string {
+  return [
+    ...before.map((context, index) => `${path}-${line - before.length + index}- ${context}`),
+    `${path}:${line}: ${text}${clipped ? " [part of a long line]" : ""}`,
+    ...after.map((context, index) => `${path}-${line + 1 + index}- ${context}`),
+  ].join("\n");
+}
+
+function grepLines(matches: readonly GrepMatch[], mode: string): string[] {
+  if (mode === "content") return matches.map(matchLines);
+  const counts = new Map<string, number>();
+  for (const { path } of matches) counts.set(path, (counts.get(path) ?? 0) + 1);
+  return [...counts].map(([path, count]) => (mode === "count" ? `${path}: ${count}` : path));
+}
+
+export const ls = defineTool({
+  name: "ls",
+  title: "List a directory",
+  description: "Lists the files and directories directly inside a directory.",
+  effect: "read",
+  idempotent: true,
+  input: z.object({
+    path: z.string().optional().describe("Absolute path of the directory. Default: /"),
+    after: z.string().optional().describe("To continue a long listing: the last path shown"),
+  }),
+  async run(files, { path, after }) {
+    const { entries, truncated } = await files.ls(path || "/", { limit: LIST_LIMIT, after: after || undefined });
+    return {
+      text:
+        fitLines(entries.map(entryLine), truncated, "Set after to the last path shown.") || "[The directory is empty.]",
+    };
+  },
+});
+
+export const readFile = defineTool({
+  name: "read_file",
+  title: "Read a file",
+  description:
+    "Reads a page of a text file, with line numbers, or shows an image. The numbers are not part of the file. If there is more, the last line gives the next offset.",
+  effect: "read",
+  idempotent: true,
+  input: z.object({
+    file_path: filePath,
+    offset: z.int().min(0).optional().describe("Lines to skip. Default: 0"),
+    limit: z.int().min(1).optional().describe(`Lines to read. Default: ${DEFAULT_READ_LINES}`),
+  }),
+  async run(files, { file_path, offset = 0, limit = DEFAULT_READ_LINES }) {
+    try {
+      return { text: numberedPage((await files.read(file_path)).text, offset, limit) };
+    } catch (error) {
+      const mimeType = mimeTypeOf(file_path, false);
+      if (!hasCode(error, "not_text") || !IMAGE_TYPES.includes(mimeType)) throw error;
+      return imageResult(files, file_path, mimeType);
+    }
+  },
+});
+
+export const glob = defineTool({
+  name: "glob",
+  title: "Find files by name",
+  description:
+    "Finds files whose path matches a pattern. *.md looks in one directory, **/*.md at any depth, *.{js,ts} matches either.",
+  effect: "read",
+  idempotent: true,
+  input: z.object({ pattern: z.string().describe("Glob, relative to path"), path: searchPath, exclude }),
+  async run(files, { pattern, path, exclude }, signal) {
+    const { entries, truncated } = await files.glob(pattern, {
+      path: path || undefined,
+      exclude,
+      limit: LIST_LIMIT,
+      signal,
+    });
+    const advice = pattern.includes("**") ? "" : " To look in subdirectories too, start the pattern with **/.";
+    return {
+      text:
+        fitLines(entries.map(entryLine), truncated, "Narrow the pattern or the path.") ||
+        `No file matches ${pattern}.${advice}`,
+    };
+  },
+});
+
+export const grep = defineTool({
+  name: "grep",
+  title: "Find text in files",
+  description:
+    "Finds the lines that contain a text. The pattern is literal and case-sensitive unless you say otherwise.",
+  effect: "read",
+  idempotent: true,
+  input: z.object({
+    pattern: z.string().describe("Text to find, within one line"),
+    path: searchPath,
+    glob: z.string().optional().describe("Only files that match, such as *.md"),
+    exclude,
+    regex: z
+      .boolean()
+      .optional()
+      .describe("Read the pattern as a regular expression (RE2: no lookarounds or backreferences)"),
+    ignore_case: z.boolean().optional(),
+    context: z.int().min(0).max(20).optional().describe("Lines to show around each match"),
+    max_count: z.int().min(1).optional().describe(`Most matching lines. Default: ${DEFAULT_GREP_MATCHES}`),
+    output_mode: z.enum(["content", "files_with_matches", "count"]).optional().describe("Default: content"),
+  }),
+  async run(
+    files,
+    {
+      pattern,
+      path,
+      glob,
+      ignore_case: ignoreCase,
+      max_count: limit = DEFAULT_GREP_MATCHES,
+      output_mode = "content",
+      ...options
+    },
+    signal,
+  ) {
+    const { matches, truncated, skipped } = await files.grep(pattern, {
+      ...options,
+      path: path || undefined,
+      glob: glob || undefined,
+      ignoreCase,
+      limit,
+      signal,
+    });
+    const found =
+      fitLines(grepLines(matches, output_mode), truncated, "Narrow the search, or raise max_count.") ||
+      `No line contains ${JSON.stringify(pattern)}.`;
+    if (skipped.length === 0) return { text: found };
+    const others = skipped.length > SKIPPED_SHOWN ? ` and ${skipped.length - SKIPPED_SHOWN} more` : "";
+    return {
+      text: `${found}\n[Not searched, because not readable as text: ${skipped.slice(0, SKIPPED_SHOWN).join(", ")}${others}]`,
+    };
+  },
+});

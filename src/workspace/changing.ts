@@ -1,0 +1,145 @@
+import type { FileState, Volume } from "../backends/backend.ts";
+import { checkCount, checkIfVersion, checkOptions, checkString } from "../core/arguments.ts";
+import { Backoff } from "../core/concurrency.ts";
+import { CairnError, hasCode, invalidArgument } from "../core/errors.ts";
+import { checkLimit } from "../core/limits.ts";
+import { type Path, parsePath } from "../core/path.ts";
+import { decode, encode, encodeLike, sameBytes, UTF8 } from "../core/text.ts";
+import { versionConflict } from "../store/change.ts";
+import { applySteps, authorize, checkMayChange, type Plan, type PlannedStep, type Versions } from "./plan.ts";
+import { deletedIn, openFile, pastVersion } from "./reading.ts";
+import { replaceText } from "./replace.ts";
+import { pendingError, requestApproval } from "./requests.ts";
+import type { View } from "./view.ts";
+
+export interface Written {
+  path: string;
+  version: number;
+}
+
+export interface WriteOptions {
+  /** Fail with `conflict` unless the file is at this version. `null`: fail with `exists` if there is a file. */
+  ifVersion?: number | null | undefined;
+}
+
+export interface EditOptions extends WriteOptions {
+  replaceAll?: boolean | undefined;
+}
+
+type Draft = Omit<PlannedStep, "path" | "volume" | "alias"> & Pick<Plan, "occurrences">;
+
+export async function carryOut(view: View, plan: Plan): Promise<Versions> {
+  const { needsApproval } = await authorize(view, plan);
+  if (!needsApproval) return applySteps(view, plan.steps);
+  throw pendingError(plan.path, await requestApproval(view, plan));
+}
+
+const basedOn = ({ item }: FileState): Pick<Draft, "ifVersion" | "inherits"> => ({
+  ifVersion: item.version,
+  inherits: { shape: item.shape, expiresAt: item.expiresAt },
+});
+
+/** Drafts a change to one file and carries it out, afresh whenever another writer gets in between. */
+function changeFile(
+  view: View,
+  rawPath: unknown,
+  rawIfVersion: unknown,
+  draft: (volume: Volume, path: Path) => Draft | Promise<Draft>,
+): Promise<Written & { occurrences?: number }> {
+  const ifVersion = checkIfVersion(rawIfVersion);
+  const target = view.resolve(rawPath);
+  const { path } = target;
+  const named = parsePath(rawPath);
+  const alias = named === path ? undefined : named;
+  checkMayChange(view, { path, alias });
+  const volume = view.volumeForFile(target);
+
+  return view.setup.fileTurns.run(volume.space.id + path, async () => {
+    let backoff: Backoff | undefined;
+    for (;;) {
+      try {
+        const { occurrences, ...drafted } = await draft(volume, path);
+        const step: PlannedStep = { ifVersion, ...drafted, path, alias, volume };
+        if (ifVersion !== undefined && step.ifVersion !== ifVersion)
+          throw versionConflict(path, ifVersion, step.ifVersion ?? null);
+        if (step.bytes) checkLimit("fileBytes", step.bytes.length, path);
+        const [version] = await carryOut(view, { operation: step.action, path, steps: [step], occurrences });
+        return { path, version: version as number, ...(occurrences && { occurrences }) };
+      } catch (error) {
+        if (!hasCode(error, "conflict")) throw error;
+        if (ifVersion === null) throw new CairnError("exists", { path, cause: error });
+        backoff ??= new Backoff();
+        if (ifVersion !== undefined || !(await backoff.wait())) throw error;
+      }
+    }
+  });
+}
+
+export function write(view: View, rawPath: unknown, content: unknown, options: WriteOptions): Promise<Written> {
+  checkOptions(options, ["ifVersion"]);
+  if (typeof content !== "string" && !(content instanceof Uint8Array))
+    throw invalidArgument("The content must be a string or a Uint8Array.");
+  checkLimit("fileBytes", content.length);
+  // Copied now, because the caller may reuse the buffer before the write has its turn.
+  const kept = typeof content === "string" ? content : Buffer.from(content);
+  return changeFile(view, rawPath, options.ifVersion, (volume, path) => ({
+    action: "write",
+    bytes: typeof kept === "string" ? encode(kept, volume.encoding, path) : kept,
+  }));
+}
+
+export function append(view: View, rawPath: unknown, rawText: unknown, options: WriteOptions): Promise<Written> {
+  checkOptions(options, ["ifVersion"]);
+  const text = checkString("The text to append", rawText);
+  checkLimit("fileBytes", text.length);
+  return changeFile(view, rawPath, options.ifVersion, async (volume, path) => {
+    const state = await volume.stat(path, true);
+    if (state?.item.binary && volume.encoding === UTF8) {
+      throw new CairnError("not_text", { path, hint: "Its bytes are not valid utf-8, so text cannot be added to it." });
+    }
+    const bytes = encode(text, state?.item.bom ?? volume.encoding, path);
+    return { action: "append", append: true, bytes, ...(state ? basedOn(state) : { ifVersion: null }) };
+  });
+}
+
+export async function edit(
+  view: View,
+  rawPath: unknown,
+  oldText: unknown,
+  newText: unknown,
+  options: EditOptions,
+): Promise<Written & { occurrences: number }> {
+  checkOptions(options, ["replaceAll", "ifVersion"]);
+  const replacement = {
+    oldText: checkString("The old text", oldText),
+    newText: checkString("The new text", newText),
+    replaceAll: options.replaceAll === true,
+  };
+  const written = await changeFile(view, rawPath, options.ifVersion, async (volume, path) => {
+    const file = await openFile(volume, path);
+    const { encoding } = volume;
+    if (options.ifVersion !== undefined && options.ifVersion !== file.item.version)
+      throw versionConflict(path, options.ifVersion, file.item.version);
+    const text = decode(file.bytes, encoding, path);
+    // Some legacy encodings have two spellings for a character; editing such a file would respell untouched text.
+    if (encoding !== UTF8 && !sameBytes(encodeLike(file.bytes, text, encoding, path), file.bytes)) {
+      throw new CairnError("not_text", {
+        path,
+        hint: `Its bytes would not survive being decoded and encoded as ${encoding}.`,
+      });
+    }
+    const { text: edited, occurrences } = replaceText(text, replacement, path);
+    return { action: "edit", bytes: encodeLike(file.bytes, edited, encoding, path), occurrences, ...basedOn(file) };
+  });
+  return written as Written & { occurrences: number };
+}
+
+export function restore(view: View, rawPath: unknown, rawVersion: unknown, options: WriteOptions): Promise<Written> {
+  checkOptions(options, ["ifVersion"]);
+  const version = checkCount("version", rawVersion ?? Number.NaN, 1) as number;
+  return changeFile(view, rawPath, options.ifVersion, async (volume, path) => {
+    const { bytes, shape } = await pastVersion(view, volume, path, version);
+    if (!bytes) throw deletedIn(path, version);
+    return { action: "restore", bytes, inherits: { shape } };
+  });
+}

@@ -1,0 +1,115 @@
+import type { Candidate, Volume } from "../backends/backend.ts";
+import { checkCount, checkOptions } from "../core/arguments.ts";
+import { Pacer } from "../core/concurrency.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { compileGlobs } from "../core/glob.ts";
+import { byPath, compareText } from "../core/order.ts";
+import { parentOf, ROOT } from "../core/path.ts";
+import { tryDecode } from "../core/text.ts";
+import type { Unstamped } from "../store/ledger.ts";
+import { type LineMatch, LineMatcher } from "./line-matcher.ts";
+import { SCAN_OPTIONS, Scan, type ScanOptions } from "./listing.ts";
+import { notFound, readEvent } from "./reading.ts";
+import type { View } from "./view.ts";
+
+export interface GrepOptions extends ScanOptions {
+  /** Only files that match. Without a slash it matches names at any depth. */
+  glob?: string | undefined;
+  /** RE2 syntax, which runs in linear time. By default the pattern is literal text. */
+  regex?: boolean | undefined;
+  ignoreCase?: boolean | undefined;
+  /** Lines to give before and after each match, at most 100. */
+  context?: number | undefined;
+}
+
+export interface GrepMatch extends LineMatch {
+  path: string;
+}
+
+export interface GrepResult {
+  /** By path, then by line. */
+  matches: GrepMatch[];
+  /** There are more matches than the limit. */
+  truncated: boolean;
+  /** What was not searched, because it is not text, too large or unreadable. */
+  skipped: string[];
+}
+
+type Located = Candidate & { volume: Volume };
+
+const DEFAULT_LIMIT = 1000;
+const MAX_CONTEXT_LINES = 100;
+const FILES_PER_BATCH = 128;
+
+/** Neighbours from one volume, so that they can be fetched together. */
+function* batchesOf(files: readonly Located[]): Generator<{ volume: Volume; batch: Located[] }> {
+  for (let start = 0, end = 0; start < files.length; start = end) {
+    const { volume } = files[start] as Located;
+    while (end - start < FILES_PER_BATCH && files[end]?.volume === volume) end++;
+    yield { volume, batch: files.slice(start, end) };
+  }
+}
+
+export async function grep(view: View, pattern: unknown, options: GrepOptions): Promise<GrepResult> {
+  checkOptions(options, [...SCAN_OPTIONS, "glob", "regex", "ignoreCase", "context"]);
+  const pacer = new Pacer(options.signal);
+  const limit = checkCount("limit", options.limit, 1) ?? DEFAULT_LIMIT;
+  const context = checkCount("context", options.context) ?? 0;
+  if (context > MAX_CONTEXT_LINES) throw invalidArgument(`context can be at most ${MAX_CONTEXT_LINES}.`);
+  const matcher = new LineMatcher(pattern, options);
+  const target = view.resolve(options.path ?? ROOT);
+  const type = await view.typeOf(target);
+  if (!type) throw notFound(target.path);
+  const from = type === "directory" ? target.path : parentOf(target.path);
+  const scan = new Scan(
+    view,
+    from,
+    options.glob === undefined ? undefined : compileGlobs(options.glob, { from, anyDepth: true }),
+    options,
+  );
+
+  const files: Located[] = [];
+  if (type === "directory") {
+    const { literals, ignoreCase } = matcher;
+    const searches = view.reach(target).map(async ({ mount, volume, directory }) => {
+      for (const { path, binary, state } of await volume.candidates(directory, {
+        ...scan.queryFor(mount),
+        literals,
+        ignoreCase,
+      })) {
+        if (binary) scan.skipped.push(path);
+        else files.push({ path, state, volume });
+      }
+    });
+    await Promise.all(searches);
+  } else if (scan.queryFor(target.mount).accept(target.path)) {
+    files.push({ path: target.path, volume: view.volumeForFile(target) });
+  }
+
+  const matches: GrepMatch[] = [];
+  const events: Unstamped[] = [{ action: "list", operation: "grep", path: target.path }];
+  for (const { volume, batch } of batchesOf(files.sort(byPath))) {
+    if (matches.length > limit) break;
+    const verdicts = await volume.inspect(batch, (bytes, path) => {
+      const text = tryDecode(bytes, volume.encoding);
+      if (text === undefined) scan.skipped.push(path);
+      const found = text === undefined ? [] : matcher.matchesIn(text, limit + 1 - matches.length, context);
+      return found.length > 0 ? found : undefined;
+    });
+    for (const [index, verdict] of verdicts.entries()) {
+      const { path } = batch[index] as Located;
+      if (verdict === "unreadable") scan.skipped.push(path);
+      if (typeof verdict !== "object" || matches.length > limit) continue;
+      if (matches.length < limit)
+        events.push(readEvent("grep", path, volume.space.id, verdict.state.key, verdict.state.item.version));
+      for (const match of verdict.result) matches.push({ path, ...match });
+    }
+    if (pacer.due) await pacer.rest();
+  }
+  await view.note(events);
+  return {
+    matches: matches.slice(0, limit),
+    truncated: matches.length > limit,
+    skipped: scan.skipped.sort(compareText),
+  };
+}

@@ -1,0 +1,111 @@
+import type { CommittingVolume, Step, Volume } from "../backends/backend.ts";
+import { CairnError } from "../core/errors.ts";
+import type { Path } from "../core/path.ts";
+import { sameBytes } from "../core/text.ts";
+import { versionConflict } from "../store/change.ts";
+import type { Access } from "./rules.ts";
+import type { View } from "./view.ts";
+
+export interface PlannedStep extends Step {
+  volume: Volume;
+  /** The path as the caller named it, if that was a link. The rules for both apply. */
+  alias?: Path | undefined;
+}
+
+/** Every change is first worked out as a plan, so that the rules can judge all of it before any of it happens. */
+export interface Plan {
+  operation: string;
+  /** What the caller asked about. */
+  path: Path;
+  steps: PlannedStep[];
+  /** Of an edit. */
+  occurrences?: number | undefined;
+}
+
+export type Versions = (number | undefined)[];
+
+const REFUSALS: Partial<Record<Access, string>> = {
+  "read-only": "It is read-only. Write somewhere else.",
+  "append-only": "It is append-only: text can be added at the end, and nothing else can change.",
+  "write-once": "It is write-once, and has been written. Use a new name.",
+};
+
+function refusal(access: Access, path: Path): CairnError {
+  return new CairnError("denied", { path, hint: REFUSALS[access] });
+}
+
+function limitsOn(view: View, { path, alias }: Pick<PlannedStep, "path" | "alias">): Access[] {
+  return alias === undefined ? view.policy.limitsOn(path) : [path, alias].flatMap((name) => view.policy.limitsOn(name));
+}
+
+/** Refuses early what no plan could get past, so that the refusal comes before any other complaint. */
+export function checkMayChange(view: View, step: Pick<PlannedStep, "path" | "alias">): void {
+  if (limitsOn(view, step).includes("read-only")) throw refusal("read-only", step.alias ?? step.path);
+}
+
+/** Pins the step to the version that is there now, so that what the rules judged is what changes. */
+async function pin(step: PlannedStep): Promise<void> {
+  if (step.other) return;
+  const version = (await step.volume.stat(step.path, step.append))?.item.version ?? null;
+  if (step.ifVersion !== undefined && step.ifVersion !== version)
+    throw versionConflict(step.path, step.ifVersion, version);
+  step.ifVersion = version;
+}
+
+async function onlyExtends({ volume, path, bytes, append }: PlannedStep): Promise<boolean> {
+  if (append) return true;
+  const before = bytes && (await volume.read(path))?.bytes;
+  return Boolean(before && sameBytes(bytes.subarray(0, before.length), before));
+}
+
+/** The one place where changes meet the rules. It throws `denied`, or tells whether a person must approve. */
+export async function authorize(view: View, plan: Plan): Promise<{ needsApproval: boolean }> {
+  const limited = plan.steps
+    .map((step) => ({ step, limits: limitsOn(view, step) }))
+    .filter(({ limits }) => limits.length > 0);
+  // First, so that no other refusal can be told apart from this one by what it names.
+  if (limited.some(({ limits }) => limits.includes("deny"))) {
+    throw new CairnError("denied", { path: plan.path, hint: "It would touch something that is off limits here." });
+  }
+  for (const { step, limits } of limited) {
+    checkMayChange(view, step);
+    const guard = limits.find((access) => access === "write-once") ?? limits.find((access) => access === "append-only");
+    if (!guard) continue;
+    await pin(step);
+    const creates = step.bytes && step.ifVersion === null;
+    if (!creates && (guard === "write-once" || !(await onlyExtends(step)))) throw refusal(guard, step.path);
+  }
+  const needsApproval = limited.some(({ limits }) => limits.includes("ask"));
+  if (needsApproval) for (const step of plan.steps) await pin(step);
+  return { needsApproval };
+}
+
+/**
+ * Steps in the store commit as one. Files elsewhere are written before that and deleted after it,
+ * so an interruption can leave a file in two places but never in none.
+ */
+export async function applySteps(view: View, steps: readonly PlannedStep[]): Promise<Versions> {
+  const { ledger, actor } = view;
+  const versions = new Map<Step, number | undefined>();
+  const keep = (done: readonly Step[], results: Versions): void => {
+    for (const [index, step] of done.entries()) versions.set(step, results[index]);
+  };
+  const commitElsewhere = async (writes: boolean): Promise<void> => {
+    const due = steps.filter((step) => "commit" in step.volume && Boolean(step.bytes) === writes);
+    for (const volume of new Set(due.map((step) => step.volume as CommittingVolume))) {
+      const own = due.filter((step) => step.volume === volume);
+      keep(own, await volume.commit(actor, own));
+    }
+  };
+
+  const staged = steps.flatMap((step) => ("stage" in step.volume ? { step, volume: step.volume } : []));
+  const changes = await Promise.all(staged.map(({ step, volume }) => volume.stage(step)));
+  if (staged.length === steps.length) return ledger.commit(actor, changes);
+  await commitElsewhere(true);
+  keep(
+    staged.map(({ step }) => step),
+    await ledger.commit(actor, changes),
+  );
+  await commitElsewhere(false);
+  return steps.map((step) => versions.get(step));
+}

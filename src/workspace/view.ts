@@ -1,0 +1,152 @@
+import type { EntryType, Volume } from "../backends/backend.ts";
+import type { Route } from "../backends/composite.ts";
+import type { PlainFiles } from "../backends/plain.ts";
+import type { KeyedQueue } from "../core/concurrency.ts";
+import { type Context, ID_FIELDS } from "../core/context.ts";
+import { CairnError, invalidArgument } from "../core/errors.ts";
+import { type Path, parsePath } from "../core/path.ts";
+import type { Ledger, Unstamped } from "../store/ledger.ts";
+import { Actor } from "../store/space.ts";
+import { Policy, type RuleSet } from "./rules.ts";
+import { type Mount, Tree, volumeOf } from "./tree.ts";
+
+/** What all views of one workspace share. */
+export interface Setup {
+  ledger: Ledger;
+  routes: readonly Route[];
+  rules: RuleSet;
+  /** Lines up this process's changes to one file, so that they need not race and retry. */
+  fileTurns: KeyedQueue;
+}
+
+export interface ViewOptions {
+  context: Context;
+  /** The workspace's rules do not apply. */
+  admin?: boolean | undefined;
+  restrictions?: readonly RuleSet[] | undefined;
+  graphFiles?: PlainFiles | undefined;
+}
+
+/** A path that has been parsed, routed and let through by the rules. */
+export interface Target {
+  /** With links resolved. */
+  path: Path;
+  mount: Mount;
+}
+
+/** Part of one volume that a walk must cover. */
+export interface Reach {
+  mount: Mount;
+  volume: Volume;
+  directory: Path;
+}
+
+/** The four ids, and whatever else a route or a rule depends on. Other fields may be secrets. */
+function journalledContext(context: Context, used: ReadonlySet<string>): Context {
+  const fields = [...new Set([...ID_FIELDS, ...[...used].sort()])].filter((field) => Object.hasOwn(context, field));
+  try {
+    return JSON.parse(JSON.stringify(Object.fromEntries(fields.map((field) => [field, context[field]]))));
+  } catch {
+    throw invalidArgument("The context fields that namespaces and rules read are journalled, so they must be JSON.");
+  }
+}
+
+/** One caller's way into the workspace. Every operation gets its paths from `resolve` and its entries past `shows`. */
+export class View {
+  readonly setup: Setup;
+  readonly options: ViewOptions;
+  #bound: { tree: Tree; policy: Policy; actor: Actor } | undefined;
+
+  constructor(setup: Setup, options: ViewOptions) {
+    this.setup = setup;
+    this.options = options;
+  }
+
+  with(options: Partial<ViewOptions>): View {
+    return new View(this.setup, { ...this.options, ...options });
+  }
+
+  #bind(): { tree: Tree; policy: Policy; actor: Actor } {
+    const { ledger, routes, rules } = this.setup;
+    const { context, admin, restrictions = [], graphFiles } = this.options;
+    const used = new Set<string>();
+    const tree = new Tree(routes, { ledger, context, graphFiles }, used);
+    const policy = new Policy(
+      (admin ? restrictions : [rules, ...restrictions]).map((ruleSet) => ruleSet(context, used)),
+    );
+    this.#bound = { tree, policy, actor: new Actor(journalledContext(context, used), admin) };
+    return this.#bound;
+  }
+
+  get ledger(): Ledger {
+    return this.setup.ledger;
+  }
+
+  get tree(): Tree {
+    return (this.#bound ?? this.#bind()).tree;
+  }
+
+  get policy(): Policy {
+    return (this.#bound ?? this.#bind()).policy;
+  }
+
+  get actor(): Actor {
+    return (this.#bound ?? this.#bind()).actor;
+  }
+
+  /** A link must pass the rules both as it is named and where it leads. */
+  resolve(rawPath: unknown, { keepLastLink = false } = {}): Target {
+    const named = parsePath(rawPath);
+    const mount = this.tree.mountOf(named);
+    if (!mount || this.policy.hides(named)) throw this.#hidden(named);
+    const path = mount.volume?.realPath?.(named, keepLastLink) ?? named;
+    if (path !== named && !this.shows(mount, path, "directory")) throw this.#hidden(named);
+    return { path, mount };
+  }
+
+  #hidden(path: Path): CairnError {
+    return new CairnError("denied", {
+      path,
+      hint: "This path is off limits here. Do not try to reach it another way.",
+    });
+  }
+
+  /** Whether a mount's entry is part of this caller's tree: not shadowed by a route, and not denied. */
+  shows(mount: Mount, path: Path, type: EntryType): boolean {
+    return this.serves(mount, path, type) && !this.policy.hides(path);
+  }
+
+  serves(mount: Mount, path: Path, type: EntryType): boolean {
+    const { tree } = this;
+    return tree.mountOf(path) === mount && (type === "directory" || !tree.isJunction(path));
+  }
+
+  /** For an operation on one file. */
+  volumeForFile({ path, mount }: Target): Volume {
+    if (this.tree.isJunction(path)) throw new CairnError("is_directory", { path });
+    return volumeOf(mount, path);
+  }
+
+  /** The volume that holds a directory's own entries. It may be missing if routes beneath give the directory others. */
+  volumeForDirectory({ path, mount }: Target): Volume | undefined {
+    return this.tree.junctionsIn(path).length > 0 ? mount.volume : volumeOf(mount, path);
+  }
+
+  async typeOf(target: Target): Promise<EntryType | undefined> {
+    const volume = this.volumeForDirectory(target);
+    return this.tree.isJunction(target.path) ? "directory" : volume?.typeOf(target.path);
+  }
+
+  /** Routes that lack an identity hold nothing of this caller's, so they are passed over. */
+  reach(target: Target): Reach[] {
+    const own = { mount: target.mount, volume: this.volumeForDirectory(target), directory: target.path };
+    const beneath = this.tree
+      .mountsBeneath(target.path)
+      .map((mount) => ({ mount, volume: mount.volume, directory: mount.root }));
+    return [own, ...beneath].filter((reach): reach is Reach => reach.volume !== undefined);
+  }
+
+  note(events: readonly Unstamped[]): Promise<void> | undefined {
+    return this.ledger.note(this.actor, events);
+  }
+}

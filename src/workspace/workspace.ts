@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import type { Backend } from "../backends/backend.ts";
+import { CompositeBackend } from "../backends/composite.ts";
+import { checkOptions } from "../core/arguments.ts";
+import { KeyedQueue } from "../core/concurrency.ts";
+import { type Context, parseContext } from "../core/context.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { sweepExpired } from "../store/expiry.ts";
+import { Journal } from "../store/journal.ts";
+import { parseSpaceId } from "../store/keys.ts";
+import { checkRetention, pruneHistory, type Retention } from "../store/retention.ts";
+import type { Party } from "../store/space.ts";
+import { Store } from "../store/store.ts";
+import { type JournalHead, journalHead, type Verification, verify } from "../store/verify.ts";
+import { Approvals } from "./approvals.ts";
+import { Files } from "./files.ts";
+import { deleteThread, type ErasureReceipt, erase, exportParty, type PartyExport } from "./privacy.ts";
+import { compileRules, type Rules } from "./rules.ts";
+import { type Explanation, explain, type Reversion, type RevertOptions, reconcile, revert } from "./runs.ts";
+import { type Setup, View } from "./view.ts";
+
+export interface WorkspaceOptions {
+  /** Holds StoreBackend files, thread files, all history and the journal. */
+  store: Store;
+  /** Default: a StateBackend. */
+  backend?: Backend | CompositeBackend | undefined;
+  rules?: Rules | undefined;
+  /** What `gc` removes from history. Default: nothing. */
+  retention?: Retention | undefined;
+}
+
+function withRunId(raw: Context): Context {
+  const context = parseContext(raw);
+  return context.runId === undefined ? Object.freeze({ ...context, runId: randomUUID() }) : context;
+}
+
+/** Routes, rules and a record, over one store. It holds nothing that another process needs. */
+export class Workspace {
+  readonly store: Store;
+  readonly approvals: Approvals;
+  readonly journal: Journal;
+  readonly #setup: Setup;
+  readonly #retention: Retention;
+
+  constructor(options: WorkspaceOptions) {
+    if (!(options?.store instanceof Store))
+      throw invalidArgument('A Workspace needs a store: { store: await openStore("sqlite:agent.db") }.');
+    checkOptions(options, ["store", "backend", "rules", "retention"]);
+    const { store, backend, rules = [], retention = {} } = options;
+    const { routes } = backend instanceof CompositeBackend ? backend : new CompositeBackend({ default: backend });
+    this.store = store;
+    this.#setup = { ledger: store.ledger, routes, rules: compileRules(rules), fileTurns: new KeyedQueue() };
+    this.#retention = checkRetention(retention);
+    this.approvals = new Approvals(this.#setup);
+    this.journal = new Journal(store.ledger);
+  }
+
+  /** The tree as this caller sees it. Cheap: make one per run. A `runId` is generated if none is given. */
+  as(context: Context = {}): Files {
+    return new Files(new View(this.#setup, { context: withRunId(context) }));
+  }
+
+  /** The same view without the rules, for the host application. It is journalled too. */
+  admin(context: Context = {}): Files {
+    return new Files(new View(this.#setup, { context: withRunId(context), admin: true }));
+  }
+
+  /** What a run read, changed, was refused and asked for. Empty for an unknown run. */
+  explain(runId: string): Promise<Explanation> {
+    return explain(this.#setup, runId);
+  }
+
+  /** Undoes a run's changes as new versions, past the rules. Running it again finishes what an interruption left. */
+  revert(runId: string, options: RevertOptions = {}): Promise<Reversion> {
+    return revert(this.#setup, runId, options);
+  }
+
+  /** Keep it where whoever can write to the store cannot, and pass it to `verify` later. */
+  head(): Promise<JournalHead> {
+    return journalHead(this.store.ledger);
+  }
+
+  /** Checks every journal chain, and every version against its entry. */
+  async verify(options: { head?: JournalHead | undefined } = {}): Promise<Verification> {
+    checkOptions(options, ["head"]);
+    return verify(this.store.ledger, options.head);
+  }
+
+  /** A party's own files with their history, their journal entries and their requests. */
+  export(who: Party): Promise<PartyExport> {
+    return exportParty(this.#setup, who);
+  }
+
+  /** Removes what `export` gives, for good. Shared files stay, and `verify` still passes. A rerun is safe. */
+  erase(who: Party): Promise<ErasureReceipt> {
+    return erase(this.#setup, who);
+  }
+
+  /** Removes a thread's files and their history. Give the tenant and user that it ran with. The journal stays. */
+  async deleteThread(context: Context): Promise<{ files: number }> {
+    return deleteThread(this.#setup, withRunId(context));
+  }
+
+  /** Removes what has expired and what is past the retention policy. Call it now and then; agents may keep working. */
+  async gc(): Promise<{ expired: number; prunedVersions: number }> {
+    const { ledger } = this.store;
+    const totals = { expired: 0, prunedVersions: 0 };
+    await reconcile(this.#setup);
+    for (const space of await ledger.spaces()) {
+      if (!["store", "thread", "mirror"].includes(parseSpaceId(space.id).kind)) continue;
+      totals.expired += await sweepExpired(ledger, space);
+      totals.prunedVersions += await pruneHistory(ledger, space, this.#retention);
+    }
+    return totals;
+  }
+
+  /** Closes the store. */
+  close(): Promise<void> {
+    return this.store.close();
+  }
+}

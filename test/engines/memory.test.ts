@@ -1,0 +1,4 @@
+import { testEngine } from "cairnfs/testing";
+import { memoryEngine } from "../../src/engines/memory.ts";
+
+testEngine("memory", memoryEngine);

@@ -1,0 +1,28 @@
+import { execFile, spawn } from "node:child_process";
+import { createRequire } from "node:module";
+import { fileURLToPath, pathToFileURL } from "node:url";
+import { promisify } from "node:util";
+import { onTestFinished } from "vitest";
+
+export const inProject = (path) => fileURLToPath(new URL(`../../${path}`, import.meta.url));
+
+/** How to run one of the project's TypeScript files in a new process, from any folder. */
+export function nodeCommand(script, args = [], env = {}) {
+  return {
+    command: process.execPath,
+    args: ["--import", pathToFileURL(createRequire(import.meta.url).resolve("tsx")).href, inProject(script), ...args],
+    env: { ...process.env, TSX_TSCONFIG_PATH: inProject("tsconfig.json"), ...env },
+  };
+}
+
+export async function runScript(script, args = [], { env = {}, ...options } = {}) {
+  const node = nodeCommand(script, args, env);
+  return (await promisify(execFile)(node.command, node.args, { env: node.env, ...options })).stdout;
+}
+
+export function startScript(script, args = []) {
+  const node = nodeCommand(script, args);
+  const child = spawn(node.command, node.args, { env: node.env, stdio: ["pipe", "pipe", "inherit"] });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  return child;
+}
