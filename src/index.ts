@@ -18,6 +18,8 @@ export { CairnError, type ErrorCode } from "./core/errors.ts";
 export { LIMITS } from "./core/limits.ts";
 export type { Path } from "./core/path.ts";
 export type { Check, Commit, Engine, Row, Scan } from "./engines/engine.ts";
+export type * from "./memory/load.ts";
+export type * from "./search/files.ts";
 export type { HistoryEntry } from "./store/history.ts";
 export type { Journal, JournalEntry, JournalQuery, Run, RunQuery } from "./store/journal.ts";
 export type { Retention } from "./store/retention.ts";

@@ -1,6 +1,8 @@
 #!/usr/bin/env node
 import { Command } from "commander";
 import { packageVersion } from "../core/version.ts";
+import { addConsoleCommand } from "./commands/console.ts";
+import { addMcpCommand } from "./commands/mcp.ts";
 
 const program = new Command("cairnfs")
   .description("A working directory and a long-term memory for AI agents")
@@ -14,10 +16,8 @@ const program = new Command("cairnfs")
   .option("--json", "print JSON")
   .configureHelp({ showGlobalOptions: true });
 
-program
-  .command("mcp")
-  .description("serve the files to an MCP client over standard input and output")
-  .action(async () => (await import("./mcp.ts")).serveMcp(program.opts()));
+addMcpCommand(program);
+addConsoleCommand(program);
 
 try {
   await program.parseAsync();

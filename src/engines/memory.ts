@@ -1,9 +1,5 @@
-import sortedBtree from "sorted-btree";
-import { compareText } from "../core/order.ts";
 import type { Engine, ReadOptions, Row } from "./engine.ts";
-
-// The package is CommonJS, and loaders disagree on how deep its default export lies.
-const BTree = sortedBtree.default ?? sortedBtree;
+import { SortedMap } from "./sorted-map.ts";
 
 function visible(row: Row, options: ReadOptions | undefined): Row {
   return options?.withData || !row.data ? row : { key: row.key, value: row.value };
@@ -11,7 +7,7 @@ function visible(row: Row, options: ReadOptions | undefined): Row {
 
 /** Keeps everything in this process, until it ends. */
 export function memoryEngine(): Engine {
-  const rows = new BTree<string, Row>(undefined, compareText);
+  const rows = new SortedMap<Row>();
   return {
     name: "memory",
     durable: false,
@@ -25,15 +21,7 @@ export function memoryEngine(): Engine {
     },
 
     async scan(scan) {
-      const found: Row[] = [];
-      for (const [key, row] of scan.reverse
-        ? rows.entriesReversed(scan.to, undefined, true)
-        : rows.entries(scan.from)) {
-        const outside = scan.reverse ? compareText(key, scan.from) < 0 : compareText(key, scan.to) >= 0;
-        if (outside || found.length === scan.limit) break;
-        found.push(visible(row, scan));
-      }
-      return found;
+      return rows.scan(scan, scan.limit).map((row) => visible(row, scan));
     },
 
     async commit({ checks, puts, deletes }) {

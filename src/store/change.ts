@@ -86,27 +86,23 @@ function nextItem(
   version: number,
   now: number,
 ): ItemRecord {
-  const common = {
+  const before = change.append ? live : undefined;
+  const { piece } = content;
+  const size = (before?.size ?? 0) + piece.size;
+  checkLimit("fileBytes", size, change.path);
+  return {
     version,
     createdAt: live?.createdAt ?? now,
     updatedAt: now,
     expiresAt: change.expiresAt,
     tag: change.tag,
-  };
-  if (!(change.append && live)) {
-    return { ...common, ...content.piece, shape: content.shape, bom: content.bom, binary: content.binary };
-  }
-  const size = live.size + content.piece.size;
-  checkLimit("fileBytes", size, change.path);
-  const hash = chainedHash(live.hash, content.piece.hash);
-  return {
-    ...common,
-    hash,
+    hash: before ? chainedHash(before.hash, piece.hash) : piece.hash,
     size,
-    since: live.since ?? live.version,
+    text: before ? undefined : piece.text,
+    since: before && (before.since ?? before.version),
     shape: content.shape,
-    bom: live.bom,
-    binary: live.binary,
+    bom: (before ?? content).bom,
+    binary: (before ?? content).binary,
   };
 }
 

@@ -144,6 +144,15 @@ export function isLive(item: ItemRecord | undefined, now: number): item is ItemR
   return item !== undefined && (item.expiresAt === undefined || item.expiresAt > now);
 }
 
+const DAY_MS = 86_400_000;
+const TWO_DIGITS = Array.from({ length: 100 }, (_, number) => String(number).padStart(2, "0"));
+let lastDay = { start: Number.NaN, text: "" };
+
+/** `toISOString`, which would otherwise be the largest cost of a listing, once per day of dates. */
 export function isoTime(at: number): string {
-  return new Date(at).toISOString();
+  const start = Math.floor(at / DAY_MS) * DAY_MS;
+  if (start !== lastDay.start) lastDay = { start, text: new Date(start).toISOString().slice(0, -13) };
+  const part = (unitMs: number, base: number): number => Math.floor((at - start) / unitMs) % base;
+  const clock = `${TWO_DIGITS[part(3_600_000, 24)]}:${TWO_DIGITS[part(60_000, 60)]}:${TWO_DIGITS[part(1000, 60)]}`;
+  return `${lastDay.text}${clock}.${TWO_DIGITS[part(10, 100)]}${part(1, 10)}Z`;
 }

@@ -3,6 +3,8 @@ import type { Context } from "../core/context.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
 import { ROOT } from "../core/path.ts";
 import { decode } from "../core/text.ts";
+import { loadMemory, type Memory, type MemoryOptions } from "../memory/load.ts";
+import { type SearchOptions, type SearchResult, searchFiles } from "../search/files.ts";
 import type { HistoryEntry } from "../store/history.ts";
 import { append, type EditOptions, edit, restore, type WriteOptions, type Written, write } from "./changing.ts";
 import { describe, type Folder, foldersOf } from "./describe.ts";
@@ -78,6 +80,16 @@ export class Files {
   /** Matching lines, across routes, 1,000 unless limited. */
   grep(pattern: string, options: GrepOptions = {}): Promise<GrepResult> {
     return this.#run("grep", (view) => grep(view, pattern, options));
+  }
+
+  /** The files that fit a query best, ranked. Rules and namespaces bind the scores too. */
+  search(query: string, options: SearchOptions = {}): Promise<SearchResult> {
+    return this.#run("search", (view) => searchFiles(view, query, options));
+  }
+
+  /** The instruction files that apply, with their imports, as text for a prompt. */
+  memory(options: MemoryOptions = {}): Promise<Memory> {
+    return loadMemory(this, options);
   }
 
   stat(path: string): Promise<Stat> {

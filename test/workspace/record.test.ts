@@ -7,7 +7,7 @@ import { keys, spaceId } from "../../src/store/keys.ts";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
 import { populate } from "../../src/testing/privacy-cases.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { ALICE, threePlaces } from "../support/workspaces.ts";
+import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
 const SPACE = spaceId("store", ["users", "alice"]);
 const page = (seq) => keys.page(SPACE, seq);
@@ -27,10 +27,11 @@ describe("verify", () => {
     await files.read("/memories/big");
     const head = JSON.parse(JSON.stringify(await workspace.head()));
     expect(await workspace.verify({ head })).toEqual({ ok: true, problems: [] });
+    await workspace.close();
     const db = new Database(join(folder, "store.db"));
     tamper(db);
     db.close();
-    return { workspace, head };
+    return { workspace: await reopen(folder), head };
   }
 
   test.each([
@@ -50,7 +51,10 @@ describe("verify", () => {
     ],
     ["an entry that is no longer JSON", replace(page(1), "{", "<")],
     ["a faked erasure", replace(page(1), '"page":', '"digest":"x","page":')],
-    ["altered content", (db) => db.exec("UPDATE cairnfs_data SET data = CAST(replace(data, 'long', 'lung') AS BLOB)")],
+    [
+      "altered content",
+      (db) => db.exec("UPDATE cairnfs_small_data SET data = CAST(replace(data, 'long', 'lung') AS BLOB)"),
+    ],
     ["altered current text", replace(keys.item(SPACE, "/small"), "three", "tree!")],
     ["an altered append", replace(keys.version(SPACE, "/small", 2), "two", "too")],
     ["a removed version", remove(keys.version(SPACE, "/small", 1))],
@@ -125,9 +129,7 @@ test("a run's reads are durable once its next change is", async () => {
   await files.write("/memories/seen", "x");
   await files.read("/memories/seen");
   await files.write("/draft", "y");
-  const db = new Database(join(folder, "store.db"));
-  expect(db.prepare(`SELECT count(*) FROM cairnfs_rows WHERE value LIKE '%"action":"read"%'`).pluck().get()).toBe(1);
-  db.close();
+  expect((await (await reopen(folder)).explain("run")).read).toHaveLength(1);
 });
 
 test("a file that is not a database is corrupt, and is left alone", async () => {
