@@ -23,6 +23,14 @@ export interface Scan extends Range, ReadOptions {
   reverse?: boolean | undefined;
 }
 
+/** Leads from a row to another: the key `prefix + JSON.parse(row.value)[field] + suffix`. */
+export interface Link {
+  /** A string field at the top of the value. */
+  field: string;
+  prefix: string;
+  suffix: string;
+}
+
 export interface Check {
   key: string;
   /** The value that the row must have; `undefined` if it must not exist. */
@@ -56,6 +64,8 @@ export interface Engine {
 
   /** One result per key. The rows come from one snapshot, or are read in the order given. */
   get(keys: readonly string[], options?: ReadOptions): Promise<(Row | undefined)[]>;
+  /** Saves a round trip: one row, with the data of the row that it links to, if there is one, in place of its own. */
+  getLinked?(key: string, link: Link): Promise<Row | undefined>;
   /** Ascending by UTF-8 bytes, unless reversed. Fewer than `limit` rows means that there are no more. */
   scan(scan: Scan): Promise<Row[]>;
   /**

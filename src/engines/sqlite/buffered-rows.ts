@@ -8,7 +8,7 @@ import { openTables, type Tables, type Write } from "./tables.ts";
 const FOLD_AT_ROWS = 2000;
 const FOLD_AT_CHARS = 1024 * 1024;
 /** A commit this large gains nothing from being written twice. */
-const DIRECT_CHARS = 64 * 1024;
+const DIRECT_BYTES = 64 * 1024;
 
 /** What the entries of `cairnfs_recent` add up to. */
 class Recent {
@@ -117,7 +117,8 @@ export class BufferedRows {
     const chars = writes.reduce((sum, [key, value]) => sum + key.length + (value?.length ?? 0), 0);
     const recent = this.#recent;
     recent.add(writes, chars);
-    if (chars >= DIRECT_CHARS || recent.chars >= FOLD_AT_CHARS || recent.writes.size >= FOLD_AT_ROWS) this.fold();
+    const isLarge = chars >= DIRECT_BYTES || puts.some(({ data }) => data && data.length >= DIRECT_BYTES);
+    if (isLarge || recent.chars >= FOLD_AT_CHARS || recent.writes.size >= FOLD_AT_ROWS) this.fold();
     else this.#addEntry.run(++recent.lastId, JSON.stringify(writes));
     return true;
   }
