@@ -32,6 +32,9 @@ export interface Change {
   /** Keep the tree a tree: no file onto a directory, and none beneath a file. */
   asFile?: boolean | undefined;
   expiresAt?: number | undefined;
+  /** For an import: the item's own times. The journal still says when it arrived. */
+  createdAt?: number | undefined;
+  updatedAt?: number | undefined;
   tag?: string | undefined;
   details?: Details | undefined;
 }
@@ -92,8 +95,8 @@ function nextItem(
   checkLimit("fileBytes", size, change.path);
   return {
     version,
-    createdAt: live?.createdAt ?? now,
-    updatedAt: now,
+    createdAt: change.createdAt ?? live?.createdAt ?? now,
+    updatedAt: change.updatedAt ?? now,
     expiresAt: change.expiresAt,
     tag: change.tag,
     hash: before ? chainedHash(before.hash, piece.hash) : piece.hash,
