@@ -7,6 +7,8 @@ export interface Context {
   userId?: string | undefined;
   threadId?: string | undefined;
   runId?: string | undefined;
+  /** The person who acts in this user's or tenant's name, from the command or the console. */
+  operator?: string | undefined;
   /** Fields of your own, for namespaces and rules. Only those that one of them reads are journalled. */
   [field: string]: unknown;
 }

@@ -67,12 +67,24 @@ export type ChangeAction =
   "write" | "edit" | "append" | "delete" | "move" | "copy" | "restore" | "revert" | "import" | "expire" | "external";
 
 export type Action =
-  ChangeAction | "read" | "list" | "denied" | "requested" | "approved" | "rejected" | "stale" | "prune" | "erase";
+  | ChangeAction
+  | "read"
+  | "list"
+  | "denied"
+  | "execute"
+  | "requested"
+  | "approved"
+  | "rejected"
+  | "stale"
+  | "prune"
+  | "erase";
 
 /** Why something happened, beyond its action. */
 export interface Details {
   /** The call behind a read, a listing or a refusal: "grep". */
   operation?: string | undefined;
+  /** What a shell was asked to run. */
+  command?: string | undefined;
   /** The two ends of a move or copy. */
   from?: string | undefined;
   to?: string | undefined;

@@ -163,7 +163,7 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
   const ownRunId = `revert-${randomUUID()}`;
   const outcome: Reversion = { reverted: [], conflicts: [] };
   const undo = async (trail: Trail): Promise<void> => {
-    const view = new View(setup, { context: { ...trail.context, runId: ownRunId }, admin: true });
+    const view = new View(setup, { context: { ...trail.context, runId: ownRunId, operator: details.by }, admin: true });
     try {
       const step = await undoingStep(view, trail);
       if (step === "undone") return;

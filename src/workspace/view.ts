@@ -41,9 +41,11 @@ export interface Reach {
   directory: Path;
 }
 
-/** The four ids, and whatever else a route or a rule depends on. Other fields may be secrets. */
+/** The four ids, the operator, and whatever else a route or a rule depends on. Other fields may be secrets. */
 function journalledContext(context: Context, used: ReadonlySet<string>): Context {
-  const fields = [...new Set([...ID_FIELDS, ...[...used].sort()])].filter((field) => Object.hasOwn(context, field));
+  const fields = [...new Set([...ID_FIELDS, "operator", ...[...used].sort()])].filter((field) =>
+    Object.hasOwn(context, field),
+  );
   try {
     return JSON.parse(JSON.stringify(Object.fromEntries(fields.map((field) => [field, context[field]]))));
   } catch {
