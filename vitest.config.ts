@@ -18,6 +18,7 @@ export default defineConfig({
   plugins: [{ name: "cairnfs-source", enforce: "pre", resolveId: sourceOf }],
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/missing-servers.ts",
     silent: "passed-only",
     testTimeout: 120_000,
     hookTimeout: 120_000,
