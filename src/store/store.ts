@@ -5,9 +5,13 @@ import type { Engine } from "../engines/engine.ts";
 import { openEngine } from "../engines/open.ts";
 import type { Change } from "./change.ts";
 import { expiryAfter } from "./expiry.ts";
-import { checkKeyLength, keys, type SpaceId, spaceId } from "./keys.ts";
+import type { Filter } from "./filter.ts";
+import { checkKeyLength, keys, parseSpaceId, type SpaceId, spaceId, spacePrefix } from "./keys.ts";
 import { Ledger, type LedgerOptions } from "./ledger.ts";
+import { countLive, headsBeneath, itemsBeneath, type StoredItem, withContent } from "./namespaces.ts";
 import { type ItemRecord, isLive, isoTime } from "./records.ts";
+import { selectSorted } from "./selection.ts";
+import { Tables } from "./tables.ts";
 import { contentOfValue, valueOfContent } from "./values.ts";
 
 /** Labels are any strings, compared exactly. */
@@ -46,7 +50,47 @@ export type Operation =
 /** Per operation, what the method of that name gives. */
 export type OperationResult = Item | undefined | { version: number } | boolean;
 
-export type StoreOptions = LedgerOptions;
+export interface ItemQuery {
+  /** A prefix of whole labels. Default: every namespace. */
+  namespace?: Namespace | undefined;
+  /** A substring of the key or of the value's text, in any case. */
+  query?: string | undefined;
+  filter?: Filter | undefined;
+  /** `key`, `namespace`, `createdAt`, `updatedAt`, or fields of the value. Ties go by namespace, then by key. */
+  sortFields?: readonly string[] | undefined;
+  /** Default true. False gives exactly the reverse order. */
+  ascending?: boolean | undefined;
+  offset?: number | undefined;
+  /** Default 100. */
+  limit?: number | undefined;
+}
+
+export interface ItemPage<Found = Item> {
+  items: Found[];
+  /** Of all pages together. */
+  total: number;
+  offset: number;
+  limit: number;
+  hasMore: boolean;
+}
+
+export interface NamespaceQuery {
+  prefix?: Namespace | undefined;
+  suffix?: Namespace | undefined;
+  /** Cuts longer namespaces to this many labels, counted from the root. */
+  maxDepth?: number | undefined;
+  offset?: number | undefined;
+  /** Default: no limit. */
+  limit?: number | undefined;
+}
+
+export interface StoreOptions extends Pick<LedgerOptions, "now"> {
+  /** The bound on all in-process caches together. Default 256 MiB. */
+  cacheBytes?: number | undefined;
+}
+
+const DEFAULT_PAGE_ITEMS = 100;
+const DEFAULT_CACHE_BYTES = 256 * 1024 * 1024;
 
 export function checkNamespace(namespace: unknown): string[] {
   if (!Array.isArray(namespace) || !Array.from(namespace).every((label) => typeof label === "string")) {
@@ -79,10 +123,12 @@ export function itemOf<Value>(namespace: Namespace, key: string, record: ItemRec
 export class Store {
   /** @internal */
   readonly ledger: Ledger;
+  readonly #tables: Tables;
 
   /** @internal Use `openStore`. */
-  constructor(ledger: Ledger) {
+  constructor(ledger: Ledger, cacheBytes: number = DEFAULT_CACHE_BYTES) {
     this.ledger = ledger;
+    this.#tables = new Tables(ledger, Math.ceil(cacheBytes / 4), cacheBytes / 2);
   }
 
   async get<Value = Record<string, unknown>>(namespace: Namespace, key: string): Promise<Item<Value> | undefined> {
@@ -142,6 +188,70 @@ export class Store {
     );
   }
 
+  /** One page of the items that match. It shows every write that was acknowledged before the call, by any process. */
+  async search<Value = Record<string, unknown>>(request: ItemQuery = {}): Promise<ItemPage<Item<Value>>> {
+    checkOptions(request, ["namespace", "query", "filter", "sortFields", "ascending", "offset", "limit"]);
+    const namespace = checkNamespace(request.namespace ?? []);
+    const offset = checkCount("offset", request.offset) ?? 0;
+    const limit = checkCount("limit", request.limit) ?? DEFAULT_PAGE_ITEMS;
+    const { first, total } = await selectSorted(
+      this.#tables,
+      this.ledger.now(),
+      { ...request, namespace },
+      offset + limit,
+    );
+    const items: Item<Value>[] = [];
+    for await (const item of this.#loadAll<Value>(first.slice(offset))) items.push(item);
+    return { items, total, offset, limit, hasMore: offset + items.length < total };
+  }
+
+  /** Every item beneath the prefix, namespace by namespace. Not a snapshot, but one that exists throughout comes once. */
+  async *items<Value = Record<string, unknown>>(prefix: Namespace = []): AsyncGenerator<Item<Value>> {
+    for await (const page of itemsBeneath(this.ledger, spacePrefix("store", checkNamespace(prefix))))
+      yield* this.#loadAll<Value>(page);
+  }
+
+  /** The namespaces that hold an item, sorted label by label. */
+  async listNamespaces(request: NamespaceQuery = {}): Promise<string[][]> {
+    checkOptions(request, ["prefix", "suffix", "maxDepth", "offset", "limit"]);
+    const suffix = checkNamespace(request.suffix ?? []);
+    const maxDepth = checkCount("maxDepth", request.maxDepth, 1);
+    const offset = checkCount("offset", request.offset) ?? 0;
+    const end = offset + (checkCount("limit", request.limit) ?? Infinity);
+    const found = new Map<string, string[]>();
+    for await (const heads of headsBeneath(this.ledger, checkNamespace(request.prefix ?? []))) {
+      for (const spaceHead of heads) {
+        const { namespace } = parseSpaceId(spaceHead.space);
+        if (!suffix.every((label, index) => namespace.at(index - suffix.length) === label)) continue;
+        const shown = namespace.slice(0, maxDepth);
+        const id = spacePrefix("store", shown);
+        if (!found.has(id) && (await countLive(this.ledger, spaceHead)) > 0) found.set(id, shown);
+      }
+      if (found.size >= end) break;
+    }
+    return [...found.values()].slice(offset, end);
+  }
+
+  /** The number of items beneath the prefix. It reads none of them. */
+  async count(prefix: Namespace = []): Promise<number> {
+    let count = 0;
+    for await (const heads of headsBeneath(this.ledger, checkNamespace(prefix)))
+      for (const spaceHead of heads) count += await countLive(this.ledger, spaceHead);
+    return count;
+  }
+
+  /** Deletes every item beneath the prefix, a page to a commit, and gives their number. Their history stays. */
+  async clear(prefix: Namespace): Promise<number> {
+    let deleted = 0;
+    for await (const page of itemsBeneath(this.ledger, spacePrefix("store", checkNamespace(prefix)))) {
+      const changes = page.map(
+        ({ space, key }): Change => ({ space: { id: space }, key, action: "delete", content: null }),
+      );
+      deleted += (await this.ledger.commit(undefined, changes)).filter(Boolean).length;
+    }
+    return deleted;
+  }
+
   /** Writes the journal's pending reads, then closes the engine. */
   close(): Promise<void> {
     return this.ledger.close();
@@ -155,6 +265,11 @@ export class Store {
     if (!record) return undefined;
     const bytes = await this.ledger.contents.read(space, { key, version: record.version, content: record });
     return itemOf(namespace, key, record, bytes);
+  }
+
+  async *#loadAll<Value>(stored: readonly StoredItem[]): AsyncGenerator<Item<Value>> {
+    for await (const batch of withContent(this.ledger, stored))
+      for (const [{ space, key, item }, bytes] of batch) yield itemOf(parseSpaceId(space).namespace, key, item, bytes);
   }
 
   #changeFor(operation: Exclude<Operation, { type: "get" }>): Change {
@@ -173,12 +288,15 @@ export class Store {
 /** Opens a store from a URL such as `sqlite:agent.db`, or on an engine. The store closes the engine. */
 export async function openStore(source: string | Engine | Promise<Engine>, options: StoreOptions = {}): Promise<Store> {
   checkOptions(options, ["now", "cacheBytes"]);
-  checkCount("cacheBytes", options.cacheBytes, 1);
+  const cacheBytes = checkCount("cacheBytes", options.cacheBytes, 1) ?? DEFAULT_CACHE_BYTES;
   const engine = await (typeof source === "string" ? openEngine(source) : source);
   if (typeof engine?.commit !== "function")
     throw invalidArgument('openStore takes a URL, such as "sqlite:agent.db", or an engine.');
   try {
-    return new Store(await Ledger.open(engine, options));
+    return new Store(
+      await Ledger.open(engine, { now: options.now, cacheBytes: Math.ceil((cacheBytes * 3) / 4) }),
+      cacheBytes,
+    );
   } catch (error) {
     await engine.close();
     throw error;

@@ -1,8 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { createFileData } from "../store/values.ts";
 import { type Fixtures, failure, testClock, times } from "./fixtures.ts";
+import { itemSearchCases } from "./item-search-cases.ts";
 
 export function storeCases(fixtures: Fixtures): void {
+  itemSearchCases(fixtures);
   describe("store", () => {
     test("a put keeps createdAt, and versions never repeat after a delete", async () => {
       const clock = testClock();

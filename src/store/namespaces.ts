@@ -1,0 +1,77 @@
+import { hasExpiredItems } from "./expiry.ts";
+import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import { type Head, type ItemRecord, isLive, parseRecord } from "./records.ts";
+
+export interface SpaceHead {
+  space: SpaceId;
+  head: Head;
+}
+
+export interface StoredItem {
+  readonly space: SpaceId;
+  readonly key: string;
+  readonly item: ItemRecord;
+}
+
+const CONTENT_BYTES_PER_BATCH = 8 * 1024 * 1024;
+
+/** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
+export async function* headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
+  for await (const rows of ledger.pages(keys.spaces(spacePrefix("store", prefix)))) {
+    const spaces = rows.map((row) => spaceOfRow(row.key));
+    const headRows = await ledger.engine.get(spaces.map(keys.head));
+    yield spaces.flatMap((space, index) => {
+      const head = parseRecord<Head>(headRows[index]?.value);
+      return head?.items ? { space, head } : [];
+    });
+  }
+}
+
+export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {
+  const now = ledger.now();
+  if (!hasExpiredItems(head, now)) return head.items;
+  let expired = 0;
+  const due = { from: keys.expiries(space), to: keys.expiry(space, Math.floor(now) + 1, "") };
+  for await (const rows of ledger.pages(due)) expired += rows.length;
+  return Math.max(head.items - expired, 0);
+}
+
+/** The live items of every space whose id starts with the prefix, a page at a time, in the order of their rows. */
+export async function* itemsBeneath(ledger: Ledger, idPrefix: string): AsyncGenerator<StoredItem[]> {
+  for await (const rows of ledger.pages(keys.items(idPrefix))) {
+    const now = ledger.now();
+    yield rows.flatMap((row) => {
+      const space = spaceOfRow(row.key);
+      const { key, isDirectory } = parseItemRow(space, row.key);
+      const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
+      return isLive(item, now) ? { space, key, item } : [];
+    });
+  }
+}
+
+/** Gives the items back in order with their bytes, a few megabytes at a time. */
+export async function* withContent<T extends StoredItem>(
+  ledger: Ledger,
+  items: readonly T[],
+): AsyncGenerator<[item: T, bytes: Uint8Array][]> {
+  for (let next = 0; next < items.length; ) {
+    const batch: [T, Uint8Array][] = [];
+    const bySpace = new Map<SpaceId, [T, Uint8Array][]>();
+    for (let size = 0; next < items.length && size < CONTENT_BYTES_PER_BATCH && batch.length < 1000; next++) {
+      const stored = items[next] as T;
+      const pair = [stored] as unknown as [T, Uint8Array];
+      const neighbours = bySpace.get(stored.space) ?? [];
+      bySpace.set(stored.space, neighbours);
+      neighbours.push(pair);
+      batch.push(pair);
+      size += stored.item.size;
+    }
+    const reads = [...bySpace].map(async ([space, pairs]) => {
+      const refs = pairs.map(([{ key, item }]) => ({ key, version: item.version, content: item }));
+      for (const [index, bytes] of (await ledger.contents.readMany(space, refs)).entries()) pairs[index]?.push(bytes);
+    });
+    await Promise.all(reads);
+    yield batch;
+  }
+}
