@@ -5,6 +5,7 @@ import { hasCode } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
 import type { Path } from "../core/path.ts";
 import { sameBytes } from "../core/text.ts";
+import type { Row } from "../engines/engine.ts";
 import type { Change } from "../store/change.ts";
 import { type NewContent, newContent } from "../store/content.ts";
 import { deleteRows } from "../store/erasure.ts";
@@ -41,7 +42,20 @@ export interface Announced {
   change: Change;
 }
 
+/** An intent carries the bytes of such an append, so that half of one can be told from a person's change. */
+export const MAX_APPEND_IN_PLACE_BYTES = 1024 * 1024;
+
 export const mirroredContent = (bytes: Uint8Array): NewContent => newContent(bytes, { indexed: false });
+
+/** The file as it was, if it ends in part of an announced append: one under way, or one that a crash cut short. */
+function withoutHalfAppend(file: PlainFile, item: ItemRecord, intents: readonly Row[]): PlainFile | undefined {
+  const tail = file.bytes.subarray(item.size);
+  const isHalf = ({ value, data }: Row): boolean =>
+    parseRecord<Intent>(value).base === item.version &&
+    tail.length < (data?.length ?? 0) &&
+    sameBytes(tail, data?.subarray(0, tail.length) ?? tail);
+  return intents.some(isHalf) ? { ...file, bytes: file.bytes.subarray(0, item.size) } : undefined;
+}
 
 /** The store's copy of files that live elsewhere. It gives them versions, whoever changed them. */
 export class Mirror {
@@ -77,8 +91,11 @@ export class Mirror {
       const item = await this.item(key);
       const file = await read();
       if (await this.matches(key, item, file)) return item && file && { item, file };
+      const intents = await this.#ledger.rows(keys.intents(this.#space.id, key), { withData: true });
+      const beforeAppend = item && file && withoutHalfAppend(file, item, intents);
+      if (beforeAppend && (await this.matches(key, item, beforeAppend))) return { item, file: beforeAppend };
       try {
-        const recorded = await this.#record(key, path, item, file);
+        const recorded = await this.#record(key, path, item, file, intents);
         return recorded && file && { item: recorded, file };
       } catch (error) {
         if (!hasCode(error, "conflict") || !(await backoff.wait())) throw error;
@@ -95,10 +112,10 @@ export class Mirror {
     path: Path,
     item: ItemRecord | undefined,
     file: PlainFile | undefined,
+    intents: readonly Row[],
   ): Promise<ItemRecord | undefined> {
     const base = item?.version ?? null;
-    const rows = await this.#ledger.rows(keys.intents(this.#space.id, key));
-    const found = rows
+    const found = intents
       .map((row) => ({ rowKey: row.key, intent: parseRecord<Intent>(row.value) }))
       .findLast(
         ({ intent }) => intent.base === base && intent.hash === (file && sha256(file.bytes.subarray(intent.offset))),
@@ -137,7 +154,11 @@ export class Mirror {
       actors: [actor],
       run: (transaction) => {
         transaction.head(this.#space);
-        for (const { rowKey, intent } of announced) transaction.putRecord(rowKey, intent);
+        for (const { rowKey, intent, change } of announced) {
+          const appended = change.append ? change.content?.bytes : undefined;
+          const fits = appended && appended.length > 0 && appended.length <= MAX_APPEND_IN_PLACE_BYTES;
+          transaction.putRecord(rowKey, intent, fits ? appended : undefined);
+        }
       },
     });
     return announced;

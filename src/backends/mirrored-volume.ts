@@ -20,7 +20,7 @@ import type {
   Verdict,
   WalkQuery,
 } from "./backend.ts";
-import { Mirror } from "./mirror.ts";
+import { MAX_APPEND_IN_PLACE_BYTES, Mirror } from "./mirror.ts";
 import type { PlainChange, PlainFile, PlainFiles } from "./plain.ts";
 import type { StoreVolumeOptions } from "./store-volume.ts";
 
@@ -249,7 +249,7 @@ export class MirroredVolume implements CommittingVolume {
   async #plainChange({ key, step: { bytes, append, like }, base, tag }: Based): Promise<PlainChange> {
     const change = { path: key, bytes, ifTag: tag, like: like && this.#inner(like) };
     if (!append || !base || !bytes) return change;
-    if (this.#files.canAppend) return { ...change, append };
+    if (this.#files.canAppend && bytes.length <= MAX_APPEND_IN_PLACE_BYTES) return { ...change, appendAt: base.size };
     const before = await this.#ledger.contents.read(this.space.id, { key, version: base.version, content: base });
     return { ...change, bytes: Buffer.concat([before, bytes]) };
   }

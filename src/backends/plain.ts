@@ -33,8 +33,8 @@ export interface PlainChange {
   path: Path;
   /** `null` deletes. */
   bytes: Uint8Array | null;
-  /** Only if `canAppend`, and the file exists. */
-  append?: boolean | undefined;
+  /** Only if `canAppend`: keep this many bytes of the file and add `bytes`. Any more are what a crash left of an append. */
+  appendAt?: number | undefined;
   /** Fail with `conflict` unless the file has this tag. `null`: unless it is absent. Left out: change whatever is there. */
   ifTag?: string | null | undefined;
   /** A file whose permissions it takes, where there are any. */

@@ -128,15 +128,9 @@ export class StoreVolume implements StagingVolume {
   }
 
   async read(path: Path): Promise<OpenFile | undefined> {
-    const state = await this.stat(path);
-    if (!state) return undefined;
-    const { key, item, modifiedAt } = state;
-    return {
-      key,
-      item,
-      modifiedAt,
-      bytes: await this.#ledger.contents.read(this.space.id, { key, version: item.version, content: item }),
-    };
+    const key = await this.keyOf(path);
+    const found = path === this.#root ? undefined : await this.#ledger.contents.readItem(this.space.id, key);
+    return found && { key, item: found.item, modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 
   async list(directory: Path): Promise<Listed[]> {

@@ -12,6 +12,11 @@ export interface ReadOptions {
   withData?: boolean | undefined;
 }
 
+/** For engines that hold whole rows: the row without its data, unless that was asked for. */
+export function visibleRow(row: Row, options: ReadOptions | undefined): Row {
+  return options?.withData || !row.data ? row : { key: row.key, value: row.value };
+}
+
 /** The keys from `from` up to but not including `to`. */
 export interface Range {
   from: string;

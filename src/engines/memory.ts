@@ -1,9 +1,5 @@
-import type { Engine, ReadOptions, Row } from "./engine.ts";
+import { type Engine, type Row, visibleRow } from "./engine.ts";
 import { SortedMap } from "./sorted-map.ts";
-
-function visible(row: Row, options: ReadOptions | undefined): Row {
-  return options?.withData || !row.data ? row : { key: row.key, value: row.value };
-}
 
 /** Keeps everything in this process, until it ends. */
 export function memoryEngine(): Engine {
@@ -16,12 +12,12 @@ export function memoryEngine(): Engine {
     async get(keys, options) {
       return keys.map((key) => {
         const row = rows.get(key);
-        return row && visible(row, options);
+        return row && visibleRow(row, options);
       });
     },
 
     async scan(scan) {
-      return rows.scan(scan, scan.limit).map((row) => visible(row, scan));
+      return rows.scan(scan, scan.limit).map((row) => visibleRow(row, scan));
     },
 
     async commit({ checks, puts, deletes }) {

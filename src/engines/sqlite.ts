@@ -5,7 +5,8 @@ import { Backoff } from "../core/concurrency.ts";
 import { CairnError, systemCode } from "../core/errors.ts";
 import type { Engine } from "./engine.ts";
 import { BufferedRows } from "./sqlite/buffered-rows.ts";
-import { SCHEMA } from "./sqlite/tables.ts";
+import { LOG_SCHEMA } from "./sqlite/commit-log.ts";
+import { TABLES_SCHEMA } from "./sqlite/tables.ts";
 
 export interface SqliteOptions {
   /** Created, with its folder, if it is missing. */
@@ -62,7 +63,7 @@ export async function sqliteEngine({ file, busyTimeoutMs = 10_000 }: SqliteOptio
     db.pragma("wal_autocheckpoint = 4000");
     db.pragma("journal_mode = WAL");
     db.pragma("synchronous = FULL");
-    db.exec(SCHEMA);
+    db.exec(TABLES_SCHEMA + LOG_SCHEMA);
     return new BufferedRows(db);
   }).catch((error) => {
     db.close();
@@ -83,7 +84,7 @@ export async function sqliteEngine({ file, busyTimeoutMs = 10_000 }: SqliteOptio
       throw error;
     }
   }
-  const fold = (): void => transaction(beginWrite, () => rows.fold());
+  const settle = (): void => transaction(beginWrite, () => rows.settle());
 
   return {
     name: "SQLite",
@@ -91,13 +92,14 @@ export async function sqliteEngine({ file, busyTimeoutMs = 10_000 }: SqliteOptio
     singleWriter: true,
     hostPaths: db.memory ? [] : ["", "-wal", "-shm", "-journal"].map((suffix) => realpathSync.native(file) + suffix),
 
-    get: (keys, options) => whenFree(() => transaction(beginRead, () => rows.get(keys, options?.withData))),
+    get: (keys, options) => whenFree(() => transaction(beginRead, () => rows.get(keys, options))),
+    getLinked: (key, link) => whenFree(() => transaction(beginRead, () => rows.getLinked(key, link))),
     scan: (scan) => whenFree(() => transaction(beginRead, () => rows.scan(scan))),
     commit: (changes) => whenFree(() => transaction(beginWrite, () => rows.commit(changes))),
 
     // secure_delete would miss the copies that page splits leave behind; only a rebuild removes those.
     async scrub() {
-      await whenFree(fold);
+      await whenFree(settle);
       await whenFree(() => db.exec("VACUUM"));
       await whenFree(() => {
         const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
@@ -107,9 +109,9 @@ export async function sqliteEngine({ file, busyTimeoutMs = 10_000 }: SqliteOptio
 
     async close() {
       try {
-        fold();
+        settle();
       } catch {
-        // Folding only spares the next process some reading. Every commit is durable without it.
+        // It only spares the next process some reading. Every commit is durable without it.
       }
       db.close();
     },

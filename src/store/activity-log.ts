@@ -46,6 +46,10 @@ export class ActivityLog {
     return this.#weight >= MAX_BUFFERED_WEIGHT;
   }
 
+  get idle(): boolean {
+    return this.#buffered.size + this.#inFlight.size === 0;
+  }
+
   add(actor: Actor, event: JournalEvent, delayMs = FLUSH_DELAY_MS): void {
     const batches = this.#buffered.get(actor.run) ?? new Map<string, Batch>();
     const batch = batches.get(actor.fingerprint) ?? { actor, events: [] };

@@ -1,6 +1,6 @@
 import { CairnError } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
-import { ancestorsOf, type Path } from "../core/path.ts";
+import { ancestorsOf } from "../core/path.ts";
 import { blobKeys, blobRows, chainedHash, type NewContent } from "./content.ts";
 import { isPathKey, keys } from "./keys.ts";
 import {
@@ -39,17 +39,19 @@ export interface Change {
   details?: Details | undefined;
 }
 
-const foldersAbove = (key: string): Path[] => (isPathKey(key) ? ancestorsOf(key) : []);
-
 /** The rows that `applyChanges` gets for this change. */
-export function readsOf({ space: { id }, key, content, asFile }: Change): string[] {
-  const reads = [keys.item(id, key), keys.tombstone(id, key)];
-  for (const folder of foldersAbove(key)) {
+export function readsOf({ space: { id }, key, content, asFile, ifVersion }: Change): string[] {
+  const reads = content ? blobKeys(keys.blobs(id), content.piece) : [];
+  reads.push(keys.item(id, key));
+  // Replacing a version that must exist leaves the tree as it is.
+  if (content && ifVersion) return reads;
+  reads.push(keys.tombstone(id, key));
+  if (!isPathKey(key)) return reads;
+  if (asFile) reads.push(keys.directory(id, key));
+  for (const folder of ancestorsOf(key)) {
     reads.push(keys.directory(id, folder));
     if (asFile) reads.push(keys.item(id, folder));
   }
-  if (asFile && isPathKey(key)) reads.push(keys.directory(id, key));
-  if (content) reads.push(...blobKeys(keys.blobs(id), content.piece));
   return reads;
 }
 
@@ -73,7 +75,8 @@ function checkTree(transaction: Transaction, { space, key, path }: Change): void
 
 /** A directory's row counts its entries, and exists only while it has any. */
 function countInFolders(transaction: Transaction, { space, key }: Change, step: 1 | -1): void {
-  for (const folder of foldersAbove(key)) {
+  if (!isPathKey(key)) return;
+  for (const folder of ancestorsOf(key)) {
     const rowKey = keys.directory(space.id, folder);
     const before = transaction.record<number>(rowKey) ?? 0;
     if (before + step > 0) transaction.putRecord(rowKey, before + step);
@@ -210,7 +213,7 @@ export function applyChanges(
     };
     touched.set(space.id, inSpace);
     const applied = applyChange(transaction, change);
-    if (applied) inSpace.events.push({ action, at: transaction.now, tick, path, key, ...applied, ...details });
+    if (applied) inSpace.events.push(Object.assign({ action, at: transaction.now, tick, path, key }, applied, details));
     if (inSpace.events.length === MAX_EVENTS_PER_PAGE) transaction.journal(space, actor, inSpace.events.splice(0));
     return applied?.version;
   });

@@ -72,30 +72,31 @@ export class CommitQueue {
     });
   }
 
-  #takeGroups(): Set<Group> {
+  #takeGroups(): Group[] {
     const blocked = new Set(this.#busyLanes);
+    const groups: Group[] = [];
     const groupOfLane = new Map<string, Group>();
     this.#waiting = this.#waiting.filter((waiting) => {
-      const joined = new Set(waiting.lanes.flatMap((lane) => groupOfLane.get(lane) ?? []));
-      const [group = { members: [], bytes: 0 }] = joined;
+      const { lanes } = waiting;
+      const joined = lanes.map((lane) => groupOfLane.get(lane)).filter((group) => group !== undefined);
+      const group = joined[0] ?? { members: [], bytes: 0 };
       const full = group.members.length >= MAX_GROUP_JOBS || group.bytes >= MAX_GROUP_BYTES;
-      if (full || joined.size > 1 || waiting.lanes.some((lane) => blocked.has(lane))) {
-        for (const lane of waiting.lanes) blocked.add(lane);
+      if (full || joined.some((other) => other !== group) || lanes.some((lane) => blocked.has(lane))) {
+        for (const lane of lanes) blocked.add(lane);
         return true;
       }
-      group.members.push(waiting);
+      if (group.members.push(waiting) === 1) groups.push(group);
       group.bytes += waiting.job.bytes ?? 0;
-      for (const lane of waiting.lanes) groupOfLane.set(lane, group);
+      for (const lane of lanes) groupOfLane.set(lane, group);
       return false;
     });
-    return new Set(groupOfLane.values());
+    return groups;
   }
 
   #start(members: Waiting[]): void {
-    const lanes = members.flatMap((member) => member.lanes);
-    for (const lane of lanes) this.#busyLanes.add(lane);
+    for (const { lanes } of members) for (const lane of lanes) this.#busyLanes.add(lane);
     const finish = (settlers: (() => void)[]): void => {
-      for (const lane of lanes) this.#busyLanes.delete(lane);
+      for (const { lanes } of members) for (const lane of lanes) this.#busyLanes.delete(lane);
       this.#running.delete(running);
       for (const settle of settlers) settle();
       this.#schedule();
@@ -108,7 +109,8 @@ export class CommitQueue {
 
   async #commit(members: Waiting[]): Promise<(() => void)[]> {
     // Heads come first: a row that is read after its head is at least as new as that head.
-    const wanted = new Set(members.flatMap(({ job }) => job.spaces.map((space) => keys.head(space.id))));
+    const wanted = new Set<string>();
+    for (const { job } of members) for (const space of job.spaces) wanted.add(keys.head(space.id));
     for (const { job } of members) {
       for (const key of job.reads ?? []) wanted.add(key);
       for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
@@ -117,7 +119,9 @@ export class CommitQueue {
     const backoff = new Backoff();
     do {
       const rows = await this.#engine.get(rowKeys);
-      const transaction = new Transaction(new Map(rowKeys.map((key, index) => [key, rows[index]?.value])), this.#now());
+      const fetched = new Map<string, string | undefined>();
+      rowKeys.forEach((key, index) => void fetched.set(key, rows[index]?.value));
+      const transaction = new Transaction(fetched, this.#now());
       const settlers = members.map(({ job, resolve, reject }) => {
         try {
           const result = transaction.attempt(job.run);

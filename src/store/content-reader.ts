@@ -1,10 +1,10 @@
 import { LRUCache } from "lru-cache";
 import { chunksOf } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
-import { blobKeys } from "./content.ts";
+import { blobKeys, contentLink } from "./content.ts";
 import { keys, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { type Content, type Piece, parseRecord, type VersionRecord } from "./records.ts";
+import { type Content, type ItemRecord, isLive, type Piece, parseRecord, type VersionRecord } from "./records.ts";
 
 export interface ContentRef {
   key: string;
@@ -34,6 +34,22 @@ export class ContentReader {
       maxSize: cacheBytes,
       sizeCalculation: (bytes) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES,
     });
+  }
+
+  /** A live item with its bytes, in one round trip where the engine can. */
+  async readItem(space: SpaceId, key: string): Promise<{ item: ItemRecord; bytes: Uint8Array } | undefined> {
+    const { engine } = this.#ledger;
+    const rowKey = keys.item(space, key);
+    const row = engine.getLinked
+      ? await engine.getLinked(rowKey, contentLink(keys.blobs(space)))
+      : (await engine.get([rowKey]))[0];
+    const item = parseRecord<ItemRecord>(row?.value);
+    if (!isLive(item, this.#ledger.now())) return undefined;
+    const bytes =
+      row?.data?.length === item.size
+        ? row.data
+        : await this.read(space, { key, version: item.version, content: item });
+    return { item, bytes };
   }
 
   async read(space: SpaceId, ref: ContentRef): Promise<Uint8Array> {

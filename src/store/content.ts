@@ -2,13 +2,14 @@ import { isUtf8 } from "node:buffer";
 import { sha256 } from "../core/hash.ts";
 import { checkLimit } from "../core/limits.ts";
 import { asBuffer, type Bom, bomOf, tryDecode } from "../core/text.ts";
-import type { Row } from "../engines/engine.ts";
+import type { Link, Row } from "../engines/engine.ts";
 import { keys } from "./keys.ts";
 import type { Piece, Shape } from "./records.ts";
 import { signatureOf } from "./signature.ts";
 
 const INLINE_BYTES = 512;
 const CHUNK_BYTES = 1024 * 1024;
+const FIRST_CHUNK = keys.blob("", "", 0);
 
 /** Bytes with all that a commit needs to know about them, worked out once however often the commit is retried. */
 export interface NewContent {
@@ -45,8 +46,16 @@ export function chainedHash(before: string, appended: string): string {
 }
 
 export function blobKeys(blobsPrefix: string, piece: Piece): string[] {
-  const chunks = piece.text === undefined ? Math.ceil(piece.size / CHUNK_BYTES) : 0;
-  return Array.from({ length: chunks }, (_, chunk) => keys.blob(blobsPrefix, piece.hash, chunk));
+  const rowKeys: string[] = [];
+  if (piece.text !== undefined) return rowKeys;
+  for (let chunk = 0; chunk * CHUNK_BYTES < piece.size; chunk++)
+    rowKeys.push(keys.blob(blobsPrefix, piece.hash, chunk));
+  return rowKeys;
+}
+
+/** From an item's row to the first chunk of its content. */
+export function contentLink(blobsPrefix: string): Link {
+  return { field: "hash", prefix: blobsPrefix, suffix: FIRST_CHUNK };
 }
 
 export function blobRows(blobsPrefix: string, { piece, bytes }: NewContent): Row[] {

@@ -148,21 +148,32 @@ export class Ledger {
   /** What the job's actors have read so far commits with it, or before it. */
   async transact<T>(job: Job<T>): Promise<T> {
     this.#checkOpen();
-    const runs = [...new Set(job.actors)].flatMap((actor) => actor?.run ?? []);
-    const earlier = runs.flatMap((run) => this.#activity.inFlight(run));
-    if (earlier.length > 0) await Promise.allSettled(earlier);
-    const readers = runs.flatMap((run) => this.#activity.send(run));
-    return this.#queue.submit({ ...job, spaces: [...job.spaces, ...readers.map((reader) => reader.space)] });
+    const readerSpaces: Space[] = [];
+    for (const actor of job.actors ?? []) {
+      if (!actor || this.#activity.idle) continue;
+      const earlier = this.#activity.inFlight(actor.run);
+      if (earlier.length > 0) await Promise.allSettled(earlier);
+      for (const reader of this.#activity.send(actor.run)) readerSpaces.push(reader.space);
+    }
+    return this.#queue.submit(readerSpaces.length > 0 ? { ...job, spaces: [...job.spaces, ...readerSpaces] } : job);
   }
 
   /** A job that makes the changes, all or none. */
   changeJob(actor: Actor | undefined, changes: readonly Change[]): Required<Job<(number | undefined)[]>> {
     const tick = this.nextTick();
+    const spaces = new Set<Space>();
+    const reads: string[] = [];
+    let bytes = 0;
+    for (const change of changes) {
+      spaces.add(change.space);
+      reads.push(...readsOf(change));
+      bytes += change.content?.bytes.length ?? 0;
+    }
     return {
-      spaces: [...new Set(changes.map((change) => change.space))],
-      reads: changes.flatMap(readsOf),
+      spaces: [...spaces],
+      reads,
       actors: [actor],
-      bytes: changes.reduce((sum, change) => sum + (change.content?.bytes.length ?? 0), 0),
+      bytes,
       run: (transaction) => applyChanges(transaction, actor, changes, tick),
     };
   }

@@ -23,6 +23,7 @@ export class Transaction {
   readonly #fetched: Map<string, string | undefined>;
   readonly #writes = new Map<string, Row | null>();
   readonly #heads = new Map<SpaceId, Head | null>();
+  readonly #storedHeads = new Map<SpaceId, Head | undefined>();
   #undo: (() => void)[] = [];
 
   constructor(fetched: Map<string, string | undefined>, now: number) {
@@ -74,7 +75,9 @@ export class Transaction {
   /** The head as earlier jobs left it, without touching the space. */
   peekHead(space: Space): Head | undefined {
     const known = this.#heads.get(space.id);
-    return known === undefined ? this.record<Head>(keys.head(space.id)) : (known ?? undefined);
+    if (known !== undefined) return known ?? undefined;
+    if (!this.#storedHeads.has(space.id)) this.#storedHeads.set(space.id, this.record(keys.head(space.id)));
+    return this.#storedHeads.get(space.id);
   }
 
   /** Makes the commit depend on nobody else having committed to the space, and creates the space if need be. */
@@ -83,14 +86,14 @@ export class Transaction {
     if (known) return known;
     const stored = this.peekHead(space);
     if (!stored) this.putRecord(keys.space(space.id), { owner: space.owner });
-    const head = stored ?? firstHead();
+    const head = { ...(stored ?? firstHead()) };
     head.commits++;
     this.#set(this.#heads, space.id, head);
     return head;
   }
 
   updateHead(space: Space, update: Partial<Head>): void {
-    this.#set(this.#heads, space.id, { ...this.head(space), ...update });
+    this.#set(this.#heads, space.id, Object.assign({ ...this.head(space) }, update));
   }
 
   dropSpace(space: Space): void {

@@ -6,6 +6,7 @@ import { checkLimit } from "../core/limits.ts";
 import { type Path, parsePath } from "../core/path.ts";
 import { decode, encode, encodeLike, sameBytes, UTF8 } from "../core/text.ts";
 import { versionConflict } from "../store/change.ts";
+import type { Shape } from "../store/records.ts";
 import { applySteps, authorize, checkMayChange, type Plan, type PlannedStep, type Versions } from "./plan.ts";
 import { deletedIn, openFile, pastVersion } from "./reading.ts";
 import { replaceText } from "./replace.ts";
@@ -26,18 +27,18 @@ export interface EditOptions extends WriteOptions {
   replaceAll?: boolean | undefined;
 }
 
-type Draft = Omit<PlannedStep, "path" | "volume" | "alias"> & Pick<Plan, "occurrences">;
+type Draft = Pick<PlannedStep, "action" | "bytes" | "append"> &
+  Pick<Plan, "occurrences"> & {
+    /** The version that it was made from. `null`: there was no file. */
+    base?: FileState | null;
+    shape?: Shape | undefined;
+  };
 
 export async function carryOut(view: View, plan: Plan): Promise<Versions> {
   const { needsApproval } = await authorize(view, plan);
   if (!needsApproval) return applySteps(view, plan.steps);
   throw pendingError(plan.path, await requestApproval(view, plan));
 }
-
-const basedOn = ({ item }: FileState): Pick<Draft, "ifVersion" | "inherits"> => ({
-  ifVersion: item.version,
-  inherits: { shape: item.shape, expiresAt: item.expiresAt },
-});
 
 /** Drafts a change to one file and carries it out, afresh whenever another writer gets in between. */
 function changeFile(
@@ -58,13 +59,15 @@ function changeFile(
     let backoff: Backoff | undefined;
     for (;;) {
       try {
-        const { occurrences, ...drafted } = await draft(volume, path);
-        const step: PlannedStep = { ifVersion, ...drafted, path, alias, volume };
-        if (ifVersion !== undefined && step.ifVersion !== ifVersion)
-          throw versionConflict(path, ifVersion, step.ifVersion ?? null);
-        if (step.bytes) checkLimit("fileBytes", step.bytes.length, path);
+        const { action, bytes, append, base, shape = base?.item.shape, occurrences } = await draft(volume, path);
+        const baseVersion = base === undefined ? ifVersion : (base?.item.version ?? null);
+        if (ifVersion !== undefined && baseVersion !== ifVersion)
+          throw versionConflict(path, ifVersion, baseVersion ?? null);
+        if (bytes) checkLimit("fileBytes", bytes.length, path);
+        const inherits = { shape, expiresAt: base?.item.expiresAt };
+        const step: PlannedStep = { path, alias, volume, action, bytes, append, ifVersion: baseVersion, inherits };
         const [version] = await carryOut(view, { operation: step.action, path, steps: [step], occurrences });
-        return { path, version: version as number, ...(occurrences && { occurrences }) };
+        return occurrences ? { path, version: version as number, occurrences } : { path, version: version as number };
       } catch (error) {
         if (!hasCode(error, "conflict")) throw error;
         if (ifVersion === null) throw new CairnError("exists", { path, cause: error });
@@ -98,7 +101,7 @@ export function append(view: View, rawPath: unknown, rawText: unknown, options: 
       throw new CairnError("not_text", { path, hint: "Its bytes are not valid utf-8, so text cannot be added to it." });
     }
     const bytes = encode(text, state?.item.bom ?? volume.encoding, path);
-    return { action: "append", append: true, bytes, ...(state ? basedOn(state) : { ifVersion: null }) };
+    return { action: "append", append: true, bytes, base: state ?? null };
   });
 }
 
@@ -129,7 +132,7 @@ export async function edit(
       });
     }
     const { text: edited, occurrences } = replaceText(text, replacement, path);
-    return { action: "edit", bytes: encodeLike(file.bytes, edited, encoding, path), occurrences, ...basedOn(file) };
+    return { action: "edit", bytes: encodeLike(file.bytes, edited, encoding, path), occurrences, base: file };
   });
   return written as Written & { occurrences: number };
 }
@@ -140,6 +143,6 @@ export function restore(view: View, rawPath: unknown, rawVersion: unknown, optio
   return changeFile(view, rawPath, options.ifVersion, async (volume, path) => {
     const { bytes, shape } = await pastVersion(view, volume, path, version);
     if (!bytes) throw deletedIn(path, version);
-    return { action: "restore", bytes, inherits: { shape } };
+    return { action: "restore", bytes, shape };
   });
 }

@@ -1,8 +1,8 @@
-import type { CommittingVolume, Step, Volume } from "../backends/backend.ts";
+import type { CommittingVolume, StagingVolume, Step, Volume } from "../backends/backend.ts";
 import { CairnError } from "../core/errors.ts";
 import type { Path } from "../core/path.ts";
 import { sameBytes } from "../core/text.ts";
-import { versionConflict } from "../store/change.ts";
+import { type Change, versionConflict } from "../store/change.ts";
 import type { Access } from "./rules.ts";
 import type { View } from "./view.ts";
 
@@ -86,6 +86,11 @@ export async function authorize(view: View, plan: Plan): Promise<{ needsApproval
  */
 export async function applySteps(view: View, steps: readonly PlannedStep[]): Promise<Versions> {
   const { ledger, actor } = view;
+  const staged = steps.filter((step) => "stage" in step.volume);
+  const changes: Change[] = [];
+  for (const step of staged) changes.push(await (step.volume as StagingVolume).stage(step));
+  if (staged.length === steps.length) return ledger.commit(actor, changes);
+
   const versions = new Map<Step, number | undefined>();
   const keep = (done: readonly Step[], results: Versions): void => {
     for (const [index, step] of done.entries()) versions.set(step, results[index]);
@@ -98,14 +103,8 @@ export async function applySteps(view: View, steps: readonly PlannedStep[]): Pro
     }
   };
 
-  const staged = steps.flatMap((step) => ("stage" in step.volume ? { step, volume: step.volume } : []));
-  const changes = await Promise.all(staged.map(({ step, volume }) => volume.stage(step)));
-  if (staged.length === steps.length) return ledger.commit(actor, changes);
   await commitElsewhere(true);
-  keep(
-    staged.map(({ step }) => step),
-    await ledger.commit(actor, changes),
-  );
+  keep(staged, await ledger.commit(actor, changes));
   await commitElsewhere(false);
   return steps.map((step) => versions.get(step));
 }

@@ -59,13 +59,16 @@ const FILES_AT_ONCE = 100;
 export async function reconcile(setup: Setup, runId?: string): Promise<void> {
   const { ledger } = setup;
   for (const row of await ledger.rows(keys.allIntents())) {
-    const { context, path, at } = parseRecord<Intent>(row.value);
+    const { context, path, at, base, offset } = parseRecord<Intent>(row.value);
     if (runId !== undefined && context.runId !== runId) continue;
     const space = spaceOfRow(row.key);
     const volume = new View(setup, { context, admin: true }).tree.mountOf(path)?.volume;
     const reachable = volume?.space.id === space || volume?.archive?.id === space;
-    if (reachable) await volume.stat(path);
-    if (reachable && ledger.now() - at > ABANDONED_AFTER_MS) await deleteRows(ledger, { id: space }, [row.key]);
+    if (!reachable) continue;
+    const state = await volume.stat(path);
+    // Half of an append stays hidden only for as long as its intent is there.
+    const mayBeHalfDone = offset > 0 && state?.item.version === base;
+    if (!mayBeHalfDone && ledger.now() - at > ABANDONED_AFTER_MS) await deleteRows(ledger, { id: space }, [row.key]);
   }
 }
 

@@ -172,6 +172,19 @@ describe("files that people also use", () => {
     expect((await workspace.explain("run")).changed).toEqual([{ path: "/workspace/a", version: 1 }]);
   });
 
+  test("half of an append that a crash cut short is never read, and the next append replaces it", async () => {
+    const { workspace, files, root } = await threePlaces();
+    await files.write("/workspace/log", "one\n");
+    const { engine } = workspace.store.ledger;
+    const commit = engine.commit.bind(engine);
+    vi.spyOn(engine, "commit").mockImplementationOnce(commit).mockRejectedValueOnce(new Error("crash"));
+    await expect(files.append("/workspace/log", "two\n")).rejects.toThrow("crash");
+    truncateSync(join(root, "log"), 6);
+    expect(await files.read("/workspace/log")).toMatchObject({ text: "one\n", version: 1 });
+    await files.append("/workspace/log", "three\n");
+    expect(readFileSync(join(root, "log"), "utf8")).toBe("one\nthree\n");
+  });
+
   test("permissions survive an edit and a move", async () => {
     const { files, root } = await threePlaces();
     put(root, { "run.sh": "echo a" });

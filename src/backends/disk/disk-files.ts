@@ -38,8 +38,7 @@ export class DiskFiles implements PlainFiles {
   /** A link is never followed here: the workspace has resolved it and checked the rules for where it leads. */
   async #at<T>(path: Path, operation: (hostPath: string, stats: Stats | undefined) => T | Promise<T>): Promise<T> {
     try {
-      const { hostPath } = this.#root.locate(path, true);
-      const stats = lstat(hostPath);
+      const { hostPath, stats } = this.#root.locate(path, true);
       if (!stats) this.#root.checkPresent();
       return await operation(hostPath, stats);
     } catch (error) {
@@ -113,7 +112,7 @@ export class DiskFiles implements PlainFiles {
   }
 
   async #apply(
-    { path, bytes, append, ifTag, like }: PlainChange,
+    { path, bytes, appendAt, ifTag, like }: PlainChange,
     hostPath: string,
     existing: Stats | undefined,
     changedFolders: Set<string>,
@@ -129,10 +128,10 @@ export class DiskFiles implements PlainFiles {
       if (existing) changedFolders.add(removeEntry(root, hostPath, existing));
       return undefined;
     }
-    if (append && existing) {
-      await appendToFile(hostPath, bytes, existing);
+    if (appendAt !== undefined && existing) {
+      await appendToFile(hostPath, bytes, appendAt, existing);
     } else {
-      const model = like && lstat(this.#root.locate(like, true).hostPath);
+      const model = like && this.#root.locate(like, true).stats;
       for (const folder of await replaceFile(root, hostPath, bytes, existing, model)) changedFolders.add(folder);
     }
     const written = lstat(hostPath);

@@ -26,11 +26,10 @@ function spelledOnDisk(folder: string, name: string): string {
 
 /** Like realpath, but the end need not exist. A dangling link resolves to where it points. */
 function resolveLinks(hostPath: string, hops = 0): string {
-  const stats = lstat(hostPath);
-  const real = stats && unlessMissing(() => realpathSync.native(hostPath));
+  const real = unlessMissing(() => realpathSync.native(hostPath));
   if (real) return real;
   const folder = resolveLinks(dirname(hostPath), hops);
-  if (!stats?.isSymbolicLink()) return join(folder, basename(hostPath));
+  if (!lstat(hostPath)?.isSymbolicLink()) return join(folder, basename(hostPath));
   if (hops > MAX_DANGLING_LINKS) throw Object.assign(new Error("too many links"), { code: "ELOOP" });
   return resolveLinks(resolve(folder, readlinkSync(hostPath)), hops + 1);
 }
@@ -75,15 +74,16 @@ export class DiskRoot {
     return tryParsePath(`/${hostPath.slice(this.folder.length).replaceAll(sep, "/").replace(/^\//, "")}`);
   }
 
-  /** Resolves every link on the way, and with `keepLast` all but the last name. */
-  locate(path: Path, keepLast: boolean): { hostPath: string; real: Path } {
+  /** Resolves every link on the way, or with `keepLast` all but the last name, whose stats it then gives too. */
+  locate(path: Path, keepLast: boolean): { hostPath: string; real: Path; stats: Stats | undefined } {
     if (sep === "\\" && /[\\:]/.test(path))
       throw new CairnError("invalid_path", { path, hint: "Names here cannot hold \\ or :." });
     try {
       const spelled = NOT_ASCII.test(path)
         ? segmentsOf(path).reduce((folder, name) => join(folder, spelledOnDisk(folder, name)), this.folder)
         : join(this.folder, path.slice(1));
-      const endsInLink = keepLast && lstat(spelled)?.isSymbolicLink();
+      const stats = keepLast ? lstat(spelled) : undefined;
+      const endsInLink = stats?.isSymbolicLink();
       const hostPath = endsInLink ? join(resolveLinks(dirname(spelled)), basename(spelled)) : resolveLinks(spelled);
       const real = this.pathOf(hostPath);
       if (!real)
@@ -91,7 +91,7 @@ export class DiskRoot {
           path,
           hint: "It leads out of this folder, or to a file that cairnfs keeps for itself.",
         });
-      return { hostPath, real };
+      return { hostPath, real, stats };
     } catch (error) {
       throw diskError(error, path);
     }

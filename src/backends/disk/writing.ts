@@ -52,13 +52,14 @@ export async function replaceFile(
 }
 
 /** In place, so that it costs only the new bytes. A failed append is cut off again. */
-export async function appendToFile(file: string, bytes: Uint8Array, existing: Stats): Promise<void> {
+export async function appendToFile(file: string, bytes: Uint8Array, at: number, existing: Stats): Promise<void> {
   const handle = await open(file, constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW);
   try {
+    if (existing.size > at) await handle.truncate(at);
     await handle.writeFile(bytes);
     await handle.datasync();
   } catch (error) {
-    await handle.truncate(existing.size);
+    await handle.truncate(at);
     throw error;
   } finally {
     await handle.close();

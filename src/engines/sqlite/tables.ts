@@ -1,20 +1,16 @@
 import type Database from "better-sqlite3";
 import type { Row, Scan } from "../engine.ts";
 
-/** A row with a reference in place of its data. A `null` value deletes it. */
-export type Write = [key: string, value: string | null, dataId: number | null];
-
 // Data is kept in arrival order, apart from the keys, so that the key tree stays dense. Small data has a table of
 // its own, under negative ids, so that a scan of grep signatures does not wade through file contents.
 const DELETE_OLD_DATA = `WHEN old.data_id IS NOT NULL BEGIN
     DELETE FROM cairnfs_data WHERE id = old.data_id;
     DELETE FROM cairnfs_small_data WHERE id = -old.data_id;
   END`;
-export const SCHEMA = `
+export const TABLES_SCHEMA = `
   CREATE TABLE IF NOT EXISTS cairnfs_rows (key TEXT PRIMARY KEY, value TEXT NOT NULL, data_id INTEGER) WITHOUT ROWID;
   CREATE TABLE IF NOT EXISTS cairnfs_data (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
   CREATE TABLE IF NOT EXISTS cairnfs_small_data (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
-  CREATE TABLE IF NOT EXISTS cairnfs_recent (id INTEGER PRIMARY KEY, writes TEXT);
   CREATE TRIGGER IF NOT EXISTS cairnfs_row_replaced AFTER UPDATE ON cairnfs_rows ${DELETE_OLD_DATA};
   CREATE TRIGGER IF NOT EXISTS cairnfs_row_deleted AFTER DELETE ON cairnfs_rows ${DELETE_OLD_DATA};`;
 
@@ -24,7 +20,7 @@ const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id
 
 export type Tables = ReturnType<typeof openTables>;
 
-/** The rows as of the last fold, and all data. */
+/** The rows as of the last fold. */
 export function openTables(db: Database.Database) {
   const getValue = db.prepare<[string], string>("SELECT value FROM cairnfs_rows WHERE key = ?").pluck();
   const getWithData = db
@@ -43,12 +39,12 @@ export function openTables(db: Database.Database) {
     "INSERT INTO cairnfs_rows VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value, data_id = excluded.data_id",
   );
   const deleteRow = db.prepare("DELETE FROM cairnfs_rows WHERE key = ?");
-  const dataTable = (name: string) => ({
-    add: db.prepare(`INSERT INTO ${name} (data) VALUES (?)`),
-    get: db.prepare<[number], Buffer>(`SELECT data FROM ${name} WHERE id = ?`).pluck(),
-    delete: db.prepare(`DELETE FROM ${name} WHERE id = ?`),
-  });
-  const [large, small] = [dataTable("cairnfs_data"), dataTable("cairnfs_small_data")];
+  const addLarge = db.prepare("INSERT INTO cairnfs_data (data) VALUES (?)");
+  const addSmall = db.prepare("INSERT INTO cairnfs_small_data (data) VALUES (?)");
+  const addData = (data: Uint8Array): number =>
+    data.length > SMALL_DATA_BYTES
+      ? Number(addLarge.run(data).lastInsertRowid)
+      : -Number(addSmall.run(data).lastInsertRowid);
 
   return {
     get(key: string, withData: boolean | undefined): Row | undefined {
@@ -61,16 +57,7 @@ export function openTables(db: Database.Database) {
         .all(from, to, limit)
         .map((row) => ({ key: row[0], value: row[1], data: row[2] ?? undefined })),
 
-    apply([key, value, dataId]: Write): void {
-      if (value === null) deleteRow.run(key);
-      else putRow.run(key, value, dataId);
-    },
-
-    addData: (data: Uint8Array): number =>
-      data.length > SMALL_DATA_BYTES
-        ? Number(large.add.run(data).lastInsertRowid)
-        : -Number(small.add.run(data).lastInsertRowid),
-    getData: (id: number): Buffer | undefined => (id > 0 ? large : small).get.get(Math.abs(id)),
-    deleteData: (id: number): unknown => (id > 0 ? large : small).delete.run(Math.abs(id)),
+    put: ({ key, value, data }: Row): unknown => putRow.run(key, value, data ? addData(data) : null),
+    delete: (key: string): unknown => deleteRow.run(key),
   };
 }
