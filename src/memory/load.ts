@@ -1,9 +1,125 @@
-import { invalidArgument } from "../core/errors.ts";
-import type { Files } from "../workspace/files.ts";
+import { checkCount, checkOptions } from "../core/arguments.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
+import { hasCode, invalidArgument } from "../core/errors.ts";
+import { matchesAny } from "../core/glob.ts";
+import { compareText } from "../core/order.ts";
+import { ancestorsOf, isWithin, type Path, parsePath, ROOT } from "../core/path.ts";
+import { type Files, viewOf } from "../workspace/files.ts";
+import type { View } from "../workspace/view.ts";
+import { Collection } from "./collection.ts";
+import { Finder, type Lookup } from "./finder.ts";
+import { frontMatterOf } from "./front-matter.ts";
+import { render } from "./render.ts";
+import { readsOfThread } from "./thread-reads.ts";
 
-export type MemoryOptions = object;
-export type Memory = object;
+export interface MemoryOptions {
+  /** Files to load first, in this order. */
+  sources?: readonly string[] | undefined;
+  /** The instructions of each directory from the root down to this one are loaded. Default `/`. */
+  cwd?: string | undefined;
+  /** The user's own directory, such as `/memories`. Its instructions follow `sources`, and `~/` stands for it. */
+  home?: string | undefined;
+  /** The longest that `text` may be. Default 40,000. */
+  maxChars?: number | undefined;
+}
 
-export async function loadMemory(_files: Files, _options: MemoryOptions): Promise<Memory> {
-  throw invalidArgument("Memory files are not built yet.");
+export interface Memory {
+  /** The same bytes for as long as the same files apply and say the same. Empty if there are none. */
+  text: string;
+  /** In the order of the text. */
+  files: { path: string; version: number }[];
+  /** What was missing, denied or cut, in sentences for the developer. */
+  warnings: string[];
+}
+
+interface Candidate {
+  lookup: Lookup;
+  /** Set on a rule file: what its `paths` start from. */
+  project: Path | undefined;
+}
+
+const DEFAULT_MAX_CHARS = 40_000;
+const DIRECTORIES_AT_ONCE = 16;
+
+function parseSource(raw: unknown, home: Path | undefined): Path {
+  if (typeof raw !== "string" || !raw.startsWith("~/")) return parsePath(raw);
+  if (!home) throw invalidArgument(`The source ${raw} needs the option home.`);
+  return parsePath(home + raw.slice(1));
+}
+
+/** A directory that the host named: with links resolved, and an error if the context lacks its identity. */
+function namedDirectory(view: View, path: Path, collection: Collection): Path {
+  try {
+    const target = view.resolve(path);
+    if (path !== ROOT) view.volumeForDirectory(target);
+    return target.path;
+  } catch (error) {
+    if (!hasCode(error, "denied")) throw error;
+    if (path !== ROOT) collection.miss(`Memory is to come from ${path}`, path, { status: "hidden", error });
+    return path;
+  }
+}
+
+async function candidatesIn(finder: Finder, directory: Path, project: Path): Promise<Candidate[]> {
+  const places = await finder.placesIn(directory);
+  return Promise.all(
+    places.map(async ({ path, isRule }) => ({
+      lookup: await finder.find(path),
+      project: isRule ? project : undefined,
+    })),
+  );
+}
+
+/** Nobody named these files, so one that is absent or hidden goes unmentioned. */
+async function addCandidate(collection: Collection, { lookup, project }: Candidate, reads: Path[]): Promise<void> {
+  if (lookup.status === "unusable") collection.warn(lookup.error.message);
+  if (lookup.status !== "found") return;
+  const { file } = lookup;
+  if (!project) return collection.add(file);
+  const { length, globs, problem } = frontMatterOf(file.text, project);
+  if (problem) collection.warn(`${file.path} always applies, because its front matter cannot be used. ${problem}`);
+  if (globs.length === 0 || reads.some((path) => matchesAny(globs, path))) await collection.add(file, length);
+}
+
+/** Everything is looked up afresh. Only a failure of storage, a missing identity or a bad option throws. */
+export async function loadMemory(files: Files, options: MemoryOptions): Promise<Memory> {
+  checkOptions(options, ["sources", "cwd", "home", "maxChars"]);
+  const { sources: rawSources = [] } = options;
+  if (!Array.isArray(rawSources)) throw invalidArgument('sources must be an array, such as ["/memories/AGENTS.md"].');
+  const maxChars = checkCount("maxChars", options.maxChars, 1) ?? DEFAULT_MAX_CHARS;
+  const home = options.home === undefined ? undefined : parsePath(options.home);
+  const sources = rawSources.map((source) => parseSource(source, home));
+  const view = viewOf(files);
+  const finder = new Finder(view);
+  const collection = new Collection(finder, home);
+  const cwd = namedDirectory(view, parsePath(options.cwd ?? ROOT), collection);
+  const userDirectory = home && namedDirectory(view, home, collection);
+
+  const [reads] = await Promise.all([readsOfThread(view), ...sources.map((path) => finder.find(path))]);
+  for (const path of sources) {
+    const lookup = await finder.find(path);
+    if (lookup.status === "hidden" && lookup.error.code === "missing_identity") throw lookup.error;
+    if (lookup.status === "found") await collection.add(lookup.file);
+    else collection.miss(`The sources name ${path}`, path, lookup);
+  }
+
+  const nested = [...new Set(reads.flatMap(ancestorsOf))].filter((path) => isWithin(path, cwd)).sort(compareText);
+  const directories = new Set([userDirectory ?? ROOT, ROOT, ...ancestorsOf(cwd).reverse(), cwd, ...nested]);
+  const pacer = new Pacer();
+  for (const batch of chunksOf([...directories], DIRECTORIES_AT_ONCE)) {
+    const candidates = batch.map((path) => candidatesIn(finder, path, path === userDirectory ? cwd : path));
+    for (const candidate of (await Promise.all(candidates)).flat()) await addCandidate(collection, candidate, reads);
+    if (pacer.due) await pacer.rest();
+  }
+
+  const { text, used, warnings } = render(collection.sections, maxChars);
+  await view.note([
+    ...used.map(({ event }) => event),
+    ...[...collection.refused].map((path) => ({ action: "denied" as const, operation: "memory", path })),
+  ]);
+  return {
+    text,
+    files: used.map(({ path, version }) => ({ path, version })),
+    warnings: [...collection.warnings, ...warnings],
+  };
 }

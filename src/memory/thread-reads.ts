@@ -1,0 +1,57 @@
+// What the agent has read comes from the journal, so it is the same in every adapter and every process.
+import { fingerprint } from "../core/hash.ts";
+import type { Path } from "../core/path.ts";
+import { pagesOfChain } from "../store/journal.ts";
+import { keys } from "../store/keys.ts";
+import { type Head, parseRecord } from "../store/records.ts";
+import type { View } from "../workspace/view.ts";
+
+/** A thread's reads up to one page of its caller's chain, so that a turn reads only the pages after it. */
+interface Bookmark {
+  seq: number;
+  /** The most recently read is last. */
+  paths: Path[];
+}
+
+/** How far back a thread's first load looks for reads that came before it. */
+const FIRST_LOOK_PAGES = 256;
+const PAGES_PER_BOOKMARK = 16;
+const MAX_PATHS = 1000;
+
+/** The files that were read in this thread, or without one in this run. Searches and memory loads do not count. */
+export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
+  const { space, context, admin } = actor;
+  const field = context.threadId === undefined ? "runId" : "threadId";
+  // Among the caller's own rows, so that erasing the caller removes it.
+  const key = keys.blobs(space.id, `reads:${fingerprint([field, context[field], admin])}`);
+  await ledger.flush();
+  const [headRow, bookmarkRow] = await ledger.engine.get([keys.head(space.id), key]);
+  const head = parseRecord<Head>(headRow?.value);
+  const bookmark = parseRecord<Bookmark>(bookmarkRow?.value);
+  const from = bookmark?.seq ?? Math.max((head?.seq ?? 0) - FIRST_LOOK_PAGES, 0);
+
+  const read = new Set(bookmark?.paths);
+  let last = from;
+  for await (const { seq, record } of pagesOfChain(ledger, space.id, from + 1)) {
+    last = seq;
+    if (record.page.context?.[field] !== context[field] || record.page.admin !== admin) continue;
+    for (const { action, operation, path } of record.page.events) {
+      if (action !== "read" || operation !== "read") continue;
+      read.delete(path as Path);
+      read.add(path as Path);
+    }
+  }
+  const paths = [...read].slice(-MAX_PATHS);
+  if (!bookmark || last - from >= PAGES_PER_BOOKMARK) {
+    await ledger.transact({
+      spaces: [space],
+      run(transaction) {
+        // Another chain means that the caller was erased meanwhile.
+        if (head && transaction.peekHead(space)?.id !== head.id) return;
+        transaction.head(space);
+        transaction.putRecord(key, { seq: last, paths } satisfies Bookmark);
+      },
+    });
+  }
+  return paths;
+}
