@@ -1,5 +1,5 @@
 import { mkdirSync } from "node:fs";
-import { delimiter, dirname } from "node:path";
+import { delimiter, dirname, posix } from "node:path";
 import { rgPath } from "@vscode/ripgrep";
 import { FilesystemBackend } from "deepagents";
 import type { Contender } from "./file-operations.ts";
@@ -10,4 +10,49 @@ export function deepagentsOnDisk(rootDir: string): Contender {
   process.env.PATH = `${dirname(rgPath)}${delimiter}${process.env.PATH}`;
   mkdirSync(rootDir, { recursive: true });
   return { name: "deepagents, disk", backend: new FilesystemBackend({ rootDir, virtualMode: true }) };
+}
+
+/** AgentFS has no edit, glob or grep, so they are done as an application would: by reading and walking. */
+export async function agentFs(path: string): Promise<Contender> {
+  const { AgentFS } = await import("agentfs-sdk");
+  const agent = await AgentFS.open({ path });
+  const { fs } = agent;
+  const list = async (folder: string) =>
+    (await fs.readdirPlus(folder)).map(({ name, stats }) => ({
+      path: posix.join(folder, name),
+      is_dir: stats.isDirectory(),
+    }));
+  const walk = async (folder: string): Promise<{ path: string }[]> => {
+    const files = [];
+    for (const entry of await list(folder)) files.push(...(entry.is_dir ? await walk(entry.path) : [entry]));
+    return files;
+  };
+  // Its connection takes one transaction at a time.
+  let lastWrite = Promise.resolve();
+  const write = async (file: string, text: string): Promise<object> => {
+    lastWrite = lastWrite.then(() => fs.writeFile(file, text));
+    await lastWrite;
+    return {};
+  };
+  const backend: Contender["backend"] = {
+    write,
+    read: async (file) => ({ content: await fs.readFile(file, "utf8") }),
+    edit: async (file, oldText, newText) => write(file, (await fs.readFile(file, "utf8")).replace(oldText, newText)),
+    ls: async (folder) => ({ files: await list(folder) }),
+    // The benchmark's patterns are all "**/*" and an ending.
+    glob: async (pattern) => ({
+      files: (await walk("/")).filter((file) => file.path.endsWith(pattern.slice("**/*".length))),
+    }),
+    async grep(word) {
+      const matches = [];
+      for (const { path: file } of await walk("/")) {
+        const lines = (await fs.readFile(file, "utf8")).split("\n");
+        matches.push(
+          ...lines.flatMap((text, index) => (text.includes(word) ? { path: file, line: index + 1, text } : [])),
+        );
+      }
+      return { matches };
+    },
+  };
+  return { name: "AgentFS", backend, close: () => agent.close() };
 }

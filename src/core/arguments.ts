@@ -25,6 +25,12 @@ export function checkIfVersion(value: unknown): number | null | undefined {
   return value === null ? null : checkCount("ifVersion", value, 1);
 }
 
+/** Throws the signal's reason if it is already aborted. */
+export function checkSignal(signal: unknown): void {
+  if (signal !== undefined && !(signal instanceof AbortSignal)) throw invalidArgument("signal must be an AbortSignal.");
+  signal?.throwIfAborted();
+}
+
 export function isPlainObject(value: unknown): value is Record<string, unknown> {
   if (typeof value !== "object" || value === null) return false;
   const prototype = Object.getPrototypeOf(value);

@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
+import { checkSignal } from "./arguments.ts";
 
 const RETRY_DEADLINE_MS = 30_000;
 const MAX_BACKOFF_MS = 16;
@@ -43,7 +44,7 @@ export class Pacer {
   #restAt = performance.now() + TIME_SLICE_MS;
 
   constructor(signal?: AbortSignal) {
-    signal?.throwIfAborted();
+    checkSignal(signal);
     this.#signal = signal;
   }
 

@@ -13,6 +13,8 @@ export const LIMITS = {
   keyBytes: 1024,
   namespaceBytes: 1024,
   valueDepth: 100,
+  /** Fields and elements of one value, at every depth together. */
+  valueParts: 5_000_000,
   batchOperations: 10_000,
   patternChars: 4096,
   globAlternatives: 1000,

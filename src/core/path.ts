@@ -10,7 +10,10 @@ const SHORT_PLAIN_PATH = /^(?:\/(?!\.\.?(?:\/|$))[ -.0-~]{1,255}){1,4}$/;
 const CONTROL_CHARACTER = /\p{Cc}/u;
 
 function invalidPath(raw: unknown, hint: string): CairnError {
-  return new CairnError("invalid_path", { path: JSON.stringify(String(raw).slice(0, 200)), hint });
+  return new CairnError("invalid_path", {
+    path: typeof raw === "string" ? JSON.stringify(raw.slice(0, 200)) : `(${typeof raw})`,
+    hint,
+  });
 }
 
 /** `memories/a`, `//memories/./a/` and every Unicode spelling of a name give one path. `..` is refused. */

@@ -45,7 +45,8 @@ function lowerBound(entries: readonly CatalogEntry[], key: string): number {
 }
 
 function entryOf(key: string, row: Row): CatalogEntry {
-  return { key, isPath: isPathKey(key), item: parseRecord(row.value), signature: row.data };
+  // The copy comes from Node's pool, which costs far less memory than an allocation for each signature.
+  return { key, isPath: isPathKey(key), item: parseRecord(row.value), signature: row.data && Buffer.from(row.data) };
 }
 
 const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): string =>

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import { chunksOf } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
 import { blobKeys, contentLink } from "./content.ts";
 import { keys, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -15,8 +16,14 @@ export interface ContentRef {
 const CACHE_ENTRY_OVERHEAD_BYTES = 200;
 const BLOBS_PER_GET = 500;
 
-function missingContent(): CairnError {
-  return new CairnError("corrupt", { hint: "Part of a file's content is missing from the store. Run verify()." });
+function damagedContent(): CairnError {
+  return new CairnError("corrupt", { hint: "A file's content in the store is missing or altered. Run verify()." });
+}
+
+/** A database notices damage to its structure, but not inside a value. */
+function intact(bytes: Uint8Array, piece: Piece): Uint8Array {
+  if (sha256(bytes) !== piece.hash) throw damagedContent();
+  return bytes;
 }
 
 function joined(parts: Uint8Array[]): Uint8Array {
@@ -47,7 +54,7 @@ export class ContentReader {
     if (!isLive(item, this.#ledger.now())) return undefined;
     const bytes =
       row?.data?.length === item.size
-        ? row.data
+        ? intact(row.data, item)
         : await this.read(space, { key, version: item.version, content: item });
     return { item, bytes };
   }
@@ -71,7 +78,7 @@ export class ContentReader {
       const start = next;
       next += (pieceLists[index] as Piece[]).length;
       const bytes = joined(parts.slice(start, next));
-      if (bytes.length !== content.size) throw missingContent();
+      if (bytes.length !== content.size) throw damagedContent();
       this.#cache.set(content.hash, bytes);
       return bytes;
     });
@@ -83,16 +90,16 @@ export class ContentReader {
     const chunks: Uint8Array[] = [];
     for (const rowKeys of chunksOf(keyLists.flat(), BLOBS_PER_GET)) {
       for (const row of await this.#ledger.engine.get(rowKeys, { withData: true })) {
-        if (!row?.data) throw missingContent();
+        if (!row?.data) throw damagedContent();
         chunks.push(row.data);
       }
     }
     let next = 0;
     return pieces.map((piece, index) => {
-      if (piece.text !== undefined) return Buffer.from(piece.text);
+      if (piece.text !== undefined) return intact(Buffer.from(piece.text), piece);
       const start = next;
       next += (keyLists[index] as string[]).length;
-      return joined(chunks.slice(start, next));
+      return intact(joined(chunks.slice(start, next)), piece);
     });
   }
 
@@ -101,7 +108,7 @@ export class ContentReader {
   }
 
   #atHand(content: Content): Uint8Array | undefined {
-    return content.text === undefined ? this.#cache.get(content.hash) : Buffer.from(content.text);
+    return content.text === undefined ? this.#cache.get(content.hash) : intact(Buffer.from(content.text), content);
   }
 
   async #appendedPieces(space: SpaceId, { key, version, content }: ContentRef): Promise<Piece[]> {
@@ -112,7 +119,7 @@ export class ContentReader {
     return (await this.#ledger.rows(range)).map((row) => {
       const record = parseRecord<VersionRecord>(row.value);
       const piece = record.appended ?? record.content;
-      if (!piece) throw missingContent();
+      if (!piece) throw damagedContent();
       return piece;
     });
   }

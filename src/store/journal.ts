@@ -1,4 +1,4 @@
-import { checkCount, checkOptions } from "../core/arguments.ts";
+import { checkCount, checkOptions, checkString } from "../core/arguments.ts";
 import { chunksOf } from "../core/concurrency.ts";
 import { type Context, ID_FIELDS } from "../core/context.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
@@ -89,9 +89,19 @@ const RUN_OPTIONS = [...ID_FIELDS, "since", "until", "limit"];
 const LINKS_AT_ONCE = 32;
 
 function parseTime(name: string, value: string | Date | undefined, fallback: number): number {
-  const at = value === undefined ? fallback : new Date(value).getTime();
+  const at =
+    value === undefined
+      ? fallback
+      : value instanceof Date || typeof value === "string"
+        ? new Date(value).getTime()
+        : Number.NaN;
   if (Number.isNaN(at)) throw invalidArgument(`${name} must be a Date or an ISO 8601 time.`);
   return at;
+}
+
+function checkQuery(query: RunQuery, known: readonly string[]): void {
+  checkOptions(query, known);
+  for (const field of ID_FIELDS) if (query[field] !== undefined) checkString(field, query[field]);
 }
 
 function hasIds(context: Context | undefined, query: RunQuery): boolean {
@@ -163,7 +173,7 @@ export class Journal {
 
   /** Newest first, by the time of their first entry. */
   async runs(query: RunQuery = {}): Promise<Run[]> {
-    checkOptions(query, RUN_OPTIONS);
+    checkQuery(query, RUN_OPTIONS);
     const limit = checkCount("limit", query.limit, 1) ?? Infinity;
     const [since, until] = [parseTime("since", query.since, 0), parseTime("until", query.until, 2 ** 52)];
     await this.flush();
@@ -184,7 +194,7 @@ export class Journal {
   /** Oldest first. With an id in the query it reads only the matching runs; without, the whole journal. */
   async search(query: JournalQuery = {}): Promise<JournalEntry[]> {
     const matches = this.#matches(query);
-    const limit = checkCount("limit", query.limit, 1) ?? Infinity;
+    const limit = checkCount("limit", query?.limit, 1) ?? Infinity;
     let found: Located[] = [];
     for await (const located of matches) {
       if (found.push(located) > 2 * limit + 1000) found = found.sort(inOrder).slice(-limit);
@@ -198,8 +208,10 @@ export class Journal {
   }
 
   /** The exact bytes that an entry read or wrote. */
-  async content({ source, version, path }: Pick<JournalEntry, "source" | "version" | "path">): Promise<Uint8Array> {
-    if (!source || version === undefined) throw invalidArgument("This entry is not about a version of a file.");
+  async content(entry: Pick<JournalEntry, "source" | "version" | "path">): Promise<Uint8Array> {
+    const { source, version, path } = entry ?? {};
+    if (typeof source?.key !== "string" || typeof version !== "number")
+      throw invalidArgument("This entry is not about a version of a file.");
     const past = await readVersion(this.#ledger, spaceId(source.kind, source.namespace), source.key, version);
     if (!past?.bytes)
       throw new CairnError("not_found", { path, hint: `Version ${version} is a deletion, or is no longer kept.` });
@@ -207,7 +219,7 @@ export class Journal {
   }
 
   async *#matches(query: JournalQuery): AsyncGenerator<Located> {
-    checkOptions(query, [...RUN_OPTIONS, "path", "action"]);
+    checkQuery(query, [...RUN_OPTIONS, "path", "action"]);
     const [since, until] = [parseTime("since", query.since, -Infinity), parseTime("until", query.until, Infinity)];
     const root = query.path === undefined ? undefined : parsePath(query.path);
     const wanted = ({ page, event }: Located): boolean =>

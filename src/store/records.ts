@@ -87,6 +87,7 @@ export interface Details {
   command?: string | undefined;
   /** The two ends of a move or copy. */
   from?: string | undefined;
+  fromVersion?: number | undefined;
   to?: string | undefined;
   approvalId?: string | undefined;
   by?: string | undefined;

@@ -1,41 +1,52 @@
 // The grep index: per file, a bit set of its hashed byte trigrams, with ASCII case folded.
 // It can only rule files out. The bit positions are part of the stored format.
 
-/** About a quarter of the file's size, as a power of two. */
+/** At most about a quarter of the file's size, as a power of two. */
 const BITS_PER_FILE_BYTE = 2;
-const MAX_LOG2_BITS = 21;
+const MAX_BITS = 2 ** 21;
+const MIN_BYTES = 16;
+/** With this share of its bits set, a signature passes a word of four trigrams by chance once in 160 times. */
+const MAX_FILL = 0.28;
 const FOLDED = Uint8Array.from({ length: 256 }, (_, byte) => (byte >= 65 && byte <= 90 ? byte + 32 : byte));
 
 /** Any one of the alternatives will do; an alternative needs all of its strings. */
 export type Literals = readonly (readonly string[])[];
 
-/** A signature of 2^n bits uses the top n bits of this, so one hash serves every size. */
+/** A signature of 2^n bits uses the low n bits of this, so one hash serves every size. */
 function hashTrigram(trigram: number): number {
-  return Math.imul(trigram, 0x9e3779b1 | 0);
+  const product = Math.imul(trigram, 0x9e3779b1 | 0);
+  return product ^ (product >>> 15);
 }
 
 function extend(trigram: number, byte: number): number {
   return ((trigram << 8) | (FOLDED[byte] as number)) & 0xffffff;
 }
 
-function shiftFor(signature: Uint8Array): number {
-  return Math.clz32(signature.length * 8) + 1;
-}
-
-function setBits(signature: Uint8Array, bytes: Uint8Array, shift: number, start: number): void {
-  let trigram = start;
+/** Gives the number of bits that it set. */
+function setBits(signature: Uint8Array, bytes: Uint8Array): number {
+  const mask = signature.length * 8 - 1;
+  let trigram = extend(extend(0, bytes[0] as number), bytes[1] as number);
+  let count = 0;
   for (let index = 2, { length } = bytes; index < length; index++) {
     trigram = extend(trigram, bytes[index] as number);
-    const bit = hashTrigram(trigram) >>> shift;
-    (signature[bit >> 3] as number) |= 1 << (bit & 7);
+    const bit = hashTrigram(trigram) & mask;
+    const before = signature[bit >> 3] as number;
+    signature[bit >> 3] = before | (1 << (bit & 7));
+    count += (~before >> (bit & 7)) & 1;
   }
+  return count;
 }
 
+/** Sized to the variety of the text: it is folded in half for as long as it stays sparse. */
 export function signatureOf(bytes: Uint8Array): Uint8Array {
-  const log2Bits = Math.min(Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_LOG2_BITS);
-  const signature = Buffer.allocUnsafe(2 ** (log2Bits - 3)).fill(0);
-  setBits(signature, bytes, shiftFor(signature), extend(extend(0, bytes[0] as number), bytes[1] as number));
-  return signature;
+  let size = Math.min(2 ** Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_BITS) / 8;
+  const signature = Buffer.allocUnsafe(size).fill(0);
+  let clear = 1 - setBits(signature, bytes) / (size * 8);
+  for (; size > MIN_BYTES && 1 - clear ** 2 <= MAX_FILL; clear **= 2) {
+    size /= 2;
+    for (let index = 0; index < size; index++) (signature[index] as number) |= signature[size + index] as number;
+  }
+  return size === signature.length ? signature : Buffer.from(signature.subarray(0, size));
 }
 
 function hashesOf(literal: string): number[] {
@@ -47,9 +58,9 @@ function hashesOf(literal: string): number[] {
 }
 
 function hasAll(signature: Uint8Array, hashes: Int32Array): boolean {
-  const shift = shiftFor(signature);
+  const mask = signature.length * 8 - 1;
   for (let index = 0; index < hashes.length; index++) {
-    const bit = (hashes[index] as number) >>> shift;
+    const bit = (hashes[index] as number) & mask;
     if (((signature[bit >> 3] as number) & (1 << (bit & 7))) === 0) return false;
   }
   return true;

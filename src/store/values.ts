@@ -44,30 +44,38 @@ export function fileBytesOf(value: unknown): { bytes: Uint8Array; form: Shape["f
 }
 
 /** Refuses what JSON would silently lose or change. A Date becomes its ISO string. */
-function checkJson(value: unknown, where: string, depth: number): void {
-  checkLimit("valueDepth", depth);
-  if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return;
-  if (value instanceof Date && !Number.isNaN(value.getTime())) return;
-  if (Array.isArray(value)) {
-    for (const [index, element] of value.entries()) checkJson(element, `${where}[${index}]`, depth + 1);
-  } else if (isPlainObject(value)) {
-    for (const [field, member] of Object.entries(value)) {
-      if (member !== undefined) checkJson(member, `${where}.${field}`, depth + 1);
+function checkJson(root: unknown): void {
+  const trail: (string | number)[] = [];
+  let parts = 0;
+  const visit = (value: unknown): void => {
+    checkLimit("valueDepth", trail.length);
+    checkLimit("valueParts", ++parts);
+    if (value === null || typeof value === "string" || typeof value === "boolean" || Number.isFinite(value)) return;
+    if (value instanceof Date && !Number.isNaN(value.getTime())) return;
+    const isArray = Array.isArray(value);
+    if (!isArray && !isPlainObject(value)) {
+      throw invalidArgument(
+        `${["value", ...trail].join(".")} cannot be stored as JSON. For bytes, use createFileData.`,
+      );
     }
-  } else {
-    throw invalidArgument(`${where} cannot be stored as JSON. For bytes, use createFileData.`);
-  }
+    for (const [field, member] of isArray ? value.entries() : Object.entries(value)) {
+      trail.push(field);
+      if (isArray || member !== undefined) visit(member);
+      trail.pop();
+    }
+  };
+  visit(root);
 }
 
 export function contentOfValue(key: string, value: unknown): NewContent {
   if (value === null) throw invalidArgument("A value cannot be null. To remove an item, delete it.");
   const file = fileBytesOf(value);
   if (!file || (file.form !== "bytes" && !isPathKey(key))) {
-    checkJson(value, "value", 0);
+    checkJson(value);
     return newContent(Buffer.from(`${JSON.stringify(value, null, 2)}\n`), { shape: { form: "json" } });
   }
   const { content: _, ...fields } = value as Record<string, unknown>;
-  checkJson(fields, "value", 0);
+  checkJson(fields);
   return newContent(file.bytes, { shape: { form: file.form, fields: structuredClone(fields) } });
 }
 

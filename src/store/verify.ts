@@ -161,8 +161,7 @@ class SpaceCheck {
   async #isSound(piece: Piece): Promise<boolean> {
     if (piece.text === undefined && this.#soundBlobs.has(piece.hash)) return true;
     try {
-      const [bytes = ""] = await this.#ledger.contents.readPieces(keys.blobs(this.#space), [piece]);
-      if (sha256(bytes) !== piece.hash) return false;
+      await this.#ledger.contents.readPieces(keys.blobs(this.#space), [piece]);
     } catch (error) {
       if (hasCode(error, "corrupt")) return false;
       throw error;

@@ -141,7 +141,7 @@ export class Files {
     return this.#run("delete", (view) => remove(view, path, options));
   }
 
-  /** Recursive, and across routes. `to` is the new path itself, not its parent. */
+  /** Recursive, and across routes. `to` is the new path, not its parent. The same call finishes an interrupted one. */
   move(from: string, to: string, options: TransferOptions = {}): Promise<Rearranged> {
     return this.#run("move", (view) => transfer(view, "move", from, to, options));
   }

@@ -1,8 +1,9 @@
 import type { Listed, WalkQuery } from "../backends/backend.ts";
-import { checkCount, checkOptions } from "../core/arguments.ts";
+import { checkCount, checkOptions, checkSignal } from "../core/arguments.ts";
 import { chunksOf } from "../core/concurrency.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import { compileGlobs, type Glob, matchesAny } from "../core/glob.ts";
+import { checkLimit } from "../core/limits.ts";
 import { byPath, compareText } from "../core/order.ts";
 import { isWithin, type Path, parsePath, ROOT } from "../core/path.ts";
 import { isoTime } from "../store/records.ts";
@@ -116,9 +117,11 @@ export class Scan {
     this.#view = view;
     this.#options = options;
     this.#wanted = wanted;
-    this.#excluded = [options.exclude ?? []]
-      .flat()
-      .flatMap((pattern) => compileGlobs(pattern, { from, anyDepth: true, subtree: true }));
+    const excluded: Glob[] = [];
+    for (const pattern of [options.exclude ?? []].flat()) {
+      checkLimit("globAlternatives", excluded.push(...compileGlobs(pattern, { from, anyDepth: true, subtree: true })));
+    }
+    this.#excluded = excluded;
   }
 
   queryFor(mount: Mount): WalkQuery {
@@ -157,7 +160,7 @@ function startingPoints(view: View, globs: readonly Glob[], within: Target): Tar
 
 export async function glob(view: View, pattern: unknown, options: ScanOptions): Promise<Listing> {
   checkOptions(options, SCAN_OPTIONS);
-  options.signal?.throwIfAborted();
+  checkSignal(options.signal);
   const limit = checkCount("limit", options.limit, 1) ?? DEFAULT_GLOB_LIMIT;
   const target = view.resolve(options.path ?? ROOT);
   const globs = compileGlobs(pattern, { from: target.path });

@@ -130,7 +130,7 @@ export async function history(view: View, target: Target, limit: number | undefi
   const hidden = (other: string | undefined): boolean =>
     other !== undefined && (view.policy.hides(other as Path) || !view.tree.mountOf(other as Path));
   return entries.map((entry) => {
-    const { from, to, ...rest } = entry;
+    const { from, fromVersion: _fromVersion, to, ...rest } = entry;
     return hidden(from) || hidden(to) ? rest : entry;
   });
 }

@@ -5,6 +5,7 @@ import { CairnError, invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { byPath } from "../core/order.ts";
 import { isWithin, joinPaths, type Path, parsePath, stripRoot } from "../core/path.ts";
+import { historyOf } from "../store/history.ts";
 import { carryOut, type WriteOptions } from "./changing.ts";
 import { checkMayChange, type PlannedStep } from "./plan.ts";
 import { notFound, openFile, readEvent } from "./reading.ts";
@@ -86,6 +87,16 @@ async function checkTransferable({ path, type, volume }: Member): Promise<void> 
   });
 }
 
+/** Whether an interrupted move has left this very version of the file at its destination too. */
+async function hasArrived(view: View, member: Member, destination: Target): Promise<boolean> {
+  const volume = destination.mount.volume;
+  const there = await volume?.stat(destination.path);
+  if (!volume || !there) return false;
+  const [newest] = await historyOf(view.ledger, volume.space.id, there.key, 1);
+  const movedFromHere = newest?.action === "move" && newest.from === member.path;
+  return movedFromHere && newest.fromVersion === (await member.volume.stat(member.path))?.item.version;
+}
+
 async function checkDestination(view: View, from: Target, to: Target, overwrite: boolean): Promise<void> {
   const { path } = to;
   const existing = await view.typeOf(to);
@@ -126,7 +137,11 @@ export async function transfer(
       checkMayChange(view, step);
       return { member, destination, step };
     });
-  await checkDestination(view, from, to, overwrite);
+  const arrived = new Set<Member>();
+  if (action === "move" && !overwrite && (await view.typeOf(to))) {
+    for (const { member, destination } of placed) if (await hasArrived(view, member, destination)) arrived.add(member);
+  }
+  await checkDestination(view, from, to, overwrite || arrived.size > 0);
   for (const member of members) await checkTransferable(member);
   if (placed.length === 0) throw new CairnError("not_found", { path: from.path, hint: "It holds no files." });
 
@@ -136,18 +151,11 @@ export async function transfer(
   for (const { member, destination, step } of placed) {
     const { bytes, key, item } = await openFile(member.volume, member.path);
     const volume = view.volumeForFile(destination);
-    const details = { from: member.path, to: destination.path };
+    const details = { from: member.path, fromVersion: item.version, to: destination.path };
     const like = volume === member.volume ? member.path : undefined;
-    writes.push({
-      ...step,
-      volume,
-      action,
-      bytes,
-      like,
-      details,
-      inherits: { shape: item.shape },
-      ifVersion: overwrite ? undefined : null,
-    });
+    const ifVersion = overwrite ? undefined : null;
+    if (!arrived.has(member))
+      writes.push({ ...step, volume, action, bytes, like, details, ifVersion, inherits: { shape: item.shape } });
     deletes.push({ ...deletion(member), ifVersion: item.version, details });
     if (action === "copy") await view.note([readEvent(action, member.path, member.volume.space.id, key, item.version)]);
     if (pacer.due) await pacer.rest();
@@ -157,5 +165,5 @@ export async function transfer(
     path: to.path,
     steps: action === "move" ? [...writes, ...deletes] : writes,
   });
-  return { path: to.path, files: writes.length };
+  return { path: to.path, files: placed.length };
 }

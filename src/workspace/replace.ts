@@ -1,4 +1,5 @@
 import { CairnError } from "../core/errors.ts";
+import { checkLimit } from "../core/limits.ts";
 
 export interface Replacement {
   oldText: string;
@@ -67,6 +68,7 @@ export function replaceText(
     const hint = `It occurs ${spans.length} times, on lines ${lineNumbers(text, spans)}. Include more of the text around it, or replace all.`;
     throw new CairnError("ambiguous_match", { path, hint });
   }
+  checkLimit("fileBytes", text.length + spans.length * (newText.length - oldText.length), path);
   const withLf = toLf(newText);
   const withCrlf = withLf.replaceAll("\n", "\r\n");
   const adapts = !verbatim && newText.includes("\n");

@@ -108,7 +108,7 @@ test("an outage is an error, reads made before it are still journalled, and the 
   const { workspace, files } = await threePlaces();
   await files.write("/memories/a", "x");
   await files.read("/memories/a");
-  for (const method of ["get", "scan", "commit"])
+  for (const method of ["get", "getLinked", "scan", "commit"])
     vi.spyOn(workspace.store.ledger.engine, method).mockRejectedValue(new CairnError("unavailable"));
   for (const call of [
     () => files.read("/memories/a"),

@@ -1,0 +1,88 @@
+import { execFile } from "node:child_process";
+import { chmodSync, closeSync, openSync, readdirSync, readFileSync, statSync, writeSync } from "node:fs";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import Database from "better-sqlite3";
+import { openStore } from "cairnfs";
+import { expect, test } from "vitest";
+import { sqliteEngine } from "../../src/engines/sqlite.ts";
+import { failure, snapshot, times, writeAll } from "../../src/testing/fixtures.ts";
+import { nodeCommand } from "../support/processes.ts";
+import { scratchFolder } from "../support/scratch.ts";
+import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
+
+async function outcomesOf(scenario, folder, { shell = "", env = {} } = {}) {
+  const node = nodeCommand("test/faults/constrained.ts", [scenario, folder], env);
+  const { stdout } = await promisify(execFile)(
+    "bash",
+    ["-c", `${shell}exec "$@"`, "bash", node.command, ...node.args],
+    { env: node.env },
+  );
+  return JSON.parse(stdout);
+}
+
+test("a disk with no room refuses the write, keeps the old content and takes the next small one", async () => {
+  const { files, folder, root, workspace } = await threePlaces();
+  await writeAll(files, { "/memories/a": "old", "/workspace/a": "old" });
+  // No file may grow past 4 MB.
+  expect(await outcomesOf("full", folder, { shell: "ulimit -f 4096; " })).toEqual([
+    "unavailable",
+    "ok",
+    "unavailable",
+    "ok",
+  ]);
+  expect([await snapshot(files), readdirSync(root)]).toEqual([
+    { "/memories/a": "old+", "/workspace/a": "old+" },
+    ["a"],
+  ]);
+  expect((await workspace.verify()).problems).toEqual([]);
+});
+
+test("a read-only folder refuses changes and a new store, and can still be read", async () => {
+  const folder = scratchFolder();
+  expect(await outcomesOf("read-only", folder)).toEqual(["denied", "denied", "ok", "unavailable"]);
+  expect(readFileSync(join(folder, "workspace/a"), "utf8")).toBe("old");
+  chmodSync(join(folder, "workspace"), 0o755);
+});
+
+test("input past a limit is too_large, within 256 MB of heap and 20 seconds of processor time", async () => {
+  const caps = { shell: "ulimit -t 20; ", env: { NODE_OPTIONS: "--max-old-space-size=256" } };
+  expect(await outcomesOf("oversized", scratchFolder(), caps)).toEqual(times(10, () => "too_large"));
+});
+
+test("a locked database can be read, refuses writes in time, and takes them once it is free", async () => {
+  const file = join(scratchFolder(), "store.db");
+  const store = await openStore(sqliteEngine({ file, busyTimeoutMs: 100 }));
+  await store.put(["n"], "k", { n: 1 });
+  const holder = new Database(file).exec("BEGIN IMMEDIATE");
+  expect((await failure(store.put(["n"], "k", { n: 2 }), "unavailable")).message).toContain("locked");
+  expect((await store.get(["n"], "k")).value).toEqual({ n: 1 });
+  holder.close();
+  expect(await store.put(["n"], "k", { n: 3 })).toEqual({ version: 2 });
+  await store.close();
+});
+
+test("a damaged database is corrupt, never a missing file or wrong content", async () => {
+  const { workspace, files, folder } = await threePlaces();
+  const contents = Object.fromEntries(times(50, (index) => [`/memories/${index}`, `file ${index}\n`.repeat(1000)]));
+  await writeAll(files, contents);
+  await workspace.close();
+  const file = join(folder, "store.db");
+  const descriptor = openSync(file, "r+");
+  for (let at = 16 * 4096 + 2000; at < statSync(file).size; at += 5 * 4096)
+    writeSync(descriptor, Buffer.alloc(2000, "x"), 0, 2000, at);
+  closeSync(descriptor);
+
+  const damaged = (await reopen(folder)).as(ALICE);
+  const outcomes = new Set();
+  for (const [path, text] of Object.entries(contents)) {
+    outcomes.add(
+      await damaged.read(path).then(
+        (read) => (read.text === text ? "intact" : "wrong"),
+        (error) => error.code,
+      ),
+    );
+  }
+  outcomes.delete("intact");
+  expect([...outcomes]).toEqual(["corrupt"]);
+});
