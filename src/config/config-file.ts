@@ -5,6 +5,8 @@ import { CairnError, invalidArgument } from "../core/errors.ts";
 import { decode, UTF8 } from "../core/text.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Config } from "./config.ts";
+import { evaluateModule } from "./evaluate.ts";
+import { parseJson } from "./json.ts";
 
 const NAMES = ["ts", "mts", "js", "mjs", "json"].map((extension) => `cairnfs.config.${extension}`);
 
@@ -18,30 +20,28 @@ export function findConfigFile(folder: string): string | undefined {
 
 async function evaluate(file: string): Promise<unknown> {
   const text = decode(readFileSync(file), UTF8, basename(file));
-  if (file.endsWith(".json")) return JSON.parse(text);
-  const { createJiti } = await import("jiti");
-  // The config gets the running copy of cairnfs, which also lets it work under npx with nothing installed.
-  const jiti = createJiti(file, { fsCache: false, virtualModules: { cairnfs: await import("../index.ts") } });
-  const module = (await jiti.evalModule(text, { filename: file, async: true, forceTranspile: true })) as {
-    default?: unknown;
-  };
-  const exported = await (module.default ?? module);
-  return typeof exported === "function" ? exported() : exported;
+  return /\.json$/i.test(file) ? parseJson(text, basename(file)) : evaluateModule(file, text);
 }
 
 /** The default export is a config, a workspace, or a function that gives either. */
 export async function loadConfigFile(file: string): Promise<Config | Workspace> {
+  if (!existsSync(file)) throw new CairnError("not_found", { path: `The config ${file}` });
   let loaded: unknown;
   try {
     loaded = await evaluate(file);
   } catch (cause) {
     if (cause instanceof CairnError) throw cause;
     throw new CairnError("invalid_argument", {
-      hint: `${basename(file)} could not be loaded: ${(cause as Error).message.split("\n")[0]}`,
+      hint: `${basename(file)} could not be loaded: ${String((cause as Error)?.message ?? cause).split("\n")[0]}`,
       cause,
     });
   }
   if (loaded instanceof Workspace) return loaded;
   if (isPlainObject(loaded)) return { ...loaded };
+  if ((loaded as object | undefined)?.constructor.name === "Workspace") {
+    throw invalidArgument(
+      `${basename(file)} exports a Workspace from another copy of cairnfs. Run the project's own: npx cairnfs.`,
+    );
+  }
   throw invalidArgument(`${basename(file)} must export a config object or a Workspace as its default.`);
 }

@@ -10,6 +10,7 @@ import { invalidArgument } from "../core/errors.ts";
 import { resolveStoreUrl } from "../engines/open.ts";
 import { openStore, type Store } from "../store/store.ts";
 import { Workspace, type WorkspaceOptions } from "../workspace/workspace.ts";
+import { openExistingStore } from "./store-url.ts";
 
 /** A backend as plain data, for JSON. */
 export type BackendSpec =
@@ -61,16 +62,26 @@ function compositeOf(routes: Record<string, Backend | BackendSpec>, folder: stri
   return new CompositeBackend({ default: fallback, routes: others });
 }
 
-export async function openWorkspace(config: Config, folder: string): Promise<Workspace> {
+/** Where a config's store is, unless the config opened it itself. */
+export function storeUrlOf(config: Config, folder: string): string | undefined {
+  // `store: process.env.UNSET` must not quietly mean another store.
+  if ("store" in config && !config.store)
+    throw invalidArgument("The config's store is empty. If it comes from an environment variable, set that.");
+  const { store = DEFAULT_STORE_URL } = config;
+  return typeof store === "string" ? resolveStoreUrl(store, folder) : undefined;
+}
+
+export async function openWorkspace(config: Config, folder: string, { create = true } = {}): Promise<Workspace> {
   checkOptions(config, ["store", "backend", "routes", "rules", "retention", "context", "$schema"]);
-  const { store: source = DEFAULT_STORE_URL, routes, rules, retention } = config;
+  const { routes, rules, retention } = config;
   if (config.backend && routes) throw invalidArgument("A config has either backend or routes, not both.");
   const backend = config.backend ?? compositeOf(routes ?? DEFAULT_ROUTES, folder);
-  const store = typeof source === "string" ? await openStore(resolveStoreUrl(source, folder)) : source;
+  const url = storeUrlOf(config, folder);
+  const store = url === undefined ? (config.store as Store) : await (create ? openStore : openExistingStore)(url);
   try {
     return new Workspace({ store, backend, rules, retention });
   } catch (error) {
-    if (typeof source === "string") await store.close();
+    if (url !== undefined) await store.close();
     throw error;
   }
 }

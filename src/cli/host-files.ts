@@ -1,0 +1,26 @@
+import { randomUUID } from "node:crypto";
+import { createWriteStream, lstatSync, renameSync, rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { pipeline } from "node:stream/promises";
+import { CairnError } from "../core/errors.ts";
+
+export function checkVacant(file: string, overwrite: boolean | undefined): void {
+  const stats = lstatSync(file, { throwIfNoEntry: false });
+  if (stats?.isDirectory()) throw new CairnError("is_directory", { path: file });
+  if (stats && !stats.isFile())
+    throw new CairnError("exists", { path: file, hint: "It is a link or a device, which is never replaced." });
+  if (stats && !overwrite) throw new CairnError("exists", { path: file, hint: "Add --overwrite to replace it." });
+}
+
+/** Whole or not at all: an interruption leaves what was there. */
+export async function writeHostFile(file: string, pieces: Iterable<string | Uint8Array>, mode?: number): Promise<void> {
+  const draft = join(dirname(file), `.cairnfs-${randomUUID()}`);
+  const kept = mode ?? lstatSync(file, { throwIfNoEntry: false })?.mode;
+  try {
+    await pipeline(pieces, createWriteStream(draft, { flags: "wx", mode: kept }));
+    renameSync(draft, file);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw Object.assign(error as Error, { path: file });
+  }
+}

@@ -1,0 +1,45 @@
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
+import { dirname, extname, join } from "node:path";
+import { lazyModule } from "../core/lazy.ts";
+
+// Required, because jiti's ES module entry takes longer to load.
+const jiti = lazyModule<typeof import("jiti")>("jiti");
+const manifest = lazyModule<{ exports: Record<string, { default?: string }> }>("../../package.json");
+
+/** The running copy of cairnfs and its subpaths, each loaded when a config asks for it. */
+function ownModules(): Record<string, unknown> {
+  const modules = {};
+  for (const [subpath, target] of Object.entries(manifest().exports)) {
+    const file = target.default?.replace("./dist/", "../").replace(/\.js$/, extname(import.meta.url));
+    const get = (): Promise<unknown> => import(new URL(file as string, import.meta.url).href);
+    if (file) Object.defineProperty(modules, `cairnfs${subpath.slice(1)}`, { get, enumerable: true });
+  }
+  return modules;
+}
+
+/** Compiling takes longer than most commands do. The result may hold a password, so only its owner can read it. */
+function cacheFolder(folder: string): string | false {
+  const parent = [".cairnfs", "node_modules"].map((name) => join(folder, name)).find(existsSync);
+  if (!parent) return false;
+  const cache = join(parent, ".cairnfs-cache");
+  try {
+    mkdirSync(cache, { recursive: true, mode: 0o700 });
+    accessSync(cache, constants.W_OK);
+    return cache;
+  } catch {
+    return false;
+  }
+}
+
+/**
+ * Runs a TypeScript or JavaScript config and gives what it exports. It gets the running copy of cairnfs, so its classes
+ * are the command's own, and it works under npx with nothing installed.
+ */
+export async function evaluateModule(file: string, text: string): Promise<unknown> {
+  const loader = jiti().createJiti(file, { fsCache: cacheFolder(dirname(file)), virtualModules: ownModules() });
+  const module = (await loader.evalModule(text, { filename: file, async: true, forceTranspile: true })) as {
+    default?: unknown;
+  };
+  const exported = await (module.default ?? module);
+  return typeof exported === "function" ? exported() : exported;
+}

@@ -1,0 +1,37 @@
+import { existsSync } from "node:fs";
+import { CairnError } from "../core/errors.ts";
+import { openEngine } from "../engines/open.ts";
+import { keys } from "../store/keys.ts";
+import { openStore, type Store } from "../store/store.ts";
+
+const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;
+
+/** The file or folder of a store on this machine, from a URL that `resolveStoreUrl` gave. */
+export function localPathOf(url: string): string | undefined {
+  return /^(?:sqlite|file):(?!:memory:$)(.+)$/s.exec(url)?.[1];
+}
+
+/** Without user, password and query. Where it is unclear which part is the password, only the scheme is left. */
+export function showUrl(url: string): string {
+  if (/^(?:sqlite|file|memory):/.test(url)) return url;
+  const [, scheme, place] = PLAIN_SERVER_URL.exec(url) ?? [];
+  return scheme ? scheme + place : `${/^[a-z+]+:\/\//i.exec(url)?.[0] ?? ""}…`;
+}
+
+/** Opens a store only if it is there, so that a mistyped place is not taken for an empty store. */
+export async function openExistingStore(url: string): Promise<Store> {
+  const missing = new CairnError("not_found", {
+    path: `The store ${showUrl(url)}`,
+    hint: 'Check --store, --dir and the config. "cairnfs init" or a first write creates a store.',
+  });
+  const path = localPathOf(url);
+  if (path !== undefined && !existsSync(path)) throw missing;
+  const engine = await openEngine(url);
+  try {
+    if (engine.durable && !(await engine.get([keys.format]))[0]) throw missing;
+  } catch (error) {
+    await engine.close();
+    throw error;
+  }
+  return openStore(engine);
+}
