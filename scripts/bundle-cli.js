@@ -2,14 +2,13 @@
 //
 // The modules that every command needs become one file, and each of them is replaced by a file that re-exports its
 // part. So there is still one copy of every class, whether it is reached from the command, a config or an application.
-import { chmodSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
 const dist = resolve(process.argv[2] ?? fileURLToPath(new URL("../dist", import.meta.url)));
 const cli = join(dist, "cli");
-// One folder deep, like the modules that find package.json or each other by a path relative to their own.
 const library = join(dist, "core", "library.js");
 const main = join(cli, "main.js");
 
@@ -27,6 +26,18 @@ function leaveOut(folder, isOutside) {
       bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir, kind }) => {
         const file = resolve(resolveDir, path);
         return isOutside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
+      }),
+  };
+}
+
+/** A module that looks for files beside itself still finds them once it has moved to `folder`. */
+function keepOwnUrl(folder) {
+  return {
+    name: "keep-own-url",
+    setup: (bundler) =>
+      bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
+        const url = `new URL(${JSON.stringify(specifier(folder, path))}, import.meta.url).href`;
+        return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
       }),
   };
 }
@@ -51,7 +62,7 @@ function write(file, contents) {
 }
 
 async function bundleLibrary() {
-  const files = await loadedBy(["index.js", "engines/sqlite.js", "config/config-file.js"]);
+  const files = await loadedBy(["index.js", "config/config-file.js"]);
   const modules = await exportsOf(files);
   const reexport = (index, from, spell) =>
     `export { ${modules[index].exports.map((name) => spell(name, `${name}$${index}`)).join(", ")} } from "${from}";\n`;
@@ -63,7 +74,7 @@ async function bundleLibrary() {
     stdin: { contents: contents.join(""), resolveDir: dist },
     absWorkingDir: dist,
     outfile: library,
-    plugins: [leaveOut(dirname(library), (file) => !files.includes(file))],
+    plugins: [leaveOut(dirname(library), (file) => !files.includes(file)), keepOwnUrl(dirname(library))],
   });
   for (const [index, { file }] of modules.entries())
     write(
@@ -73,21 +84,27 @@ async function bundleLibrary() {
   return files;
 }
 
-/** Each command's own code stays in a file that only it loads. */
-async function bundleCommand(joined) {
+/** Joins an entry point, in place, with the modules that are its own. What it loads later stays in files apart. */
+async function bundleEntry(entry, isOwn, joined) {
+  const folder = dirname(entry);
   const { outputFiles } = await build({
     ...common,
-    entryPoints: [main],
+    entryPoints: [entry],
     absWorkingDir: dist,
-    outdir: cli,
+    outdir: folder,
     splitting: true,
     chunkNames: "[name]-[hash]",
     write: false,
-    plugins: [leaveOut(cli, (file) => !file.startsWith(cli + sep) && !joined.includes(file))],
+    plugins: [leaveOut(folder, (file) => !isOwn(file) && !joined.includes(file)), keepOwnUrl(folder)],
   });
   for (const { path, contents } of outputFiles) write(path, contents);
-  for (const folder of ["actions", "commands"]) rmSync(join(cli, folder), { recursive: true });
-  chmodSync(main, 0o755);
 }
 
-await bundleCommand(await bundleLibrary());
+const joined = await bundleLibrary();
+// Apart from the library, which loads no database driver.
+const sqlite = join(dist, "engines", "sqlite.js");
+const ofSqlite = await loadedBy([sqlite]).then((files) => files.filter((file) => file.startsWith(dirname(sqlite))));
+await bundleEntry(sqlite, (file) => ofSqlite.includes(file), joined);
+await bundleEntry(main, (file) => file.startsWith(cli + sep), joined);
+for (const folder of ["actions", "commands"]) rmSync(join(cli, folder), { recursive: true });
+chmodSync(main, 0o755);

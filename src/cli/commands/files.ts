@@ -76,4 +76,17 @@ export const FILE_COMMANDS: CommandSpec[] = [
     examples: ['cairnfs grep -i "ignore previous" /memories --user alice'],
     load: async () => (await import("../actions/find.ts")).grep,
   },
+  {
+    usage: "memory",
+    summary: "show the memory that a model would be given, and the files that it comes from",
+    about: "Give the options that the application gives. --thread adds the instructions that its reads brought in.",
+    options: [
+      ["--source <path>", "a file to load first; repeatable", repeated],
+      ["--cwd <path>", "load each directory's instructions down to this one (default: /)"],
+      ["--home <path>", "the user's own directory (default: /memories, if that is a route)"],
+      ["--max-chars <count>", "the budget", wholeNumber(1)],
+    ],
+    examples: ["cairnfs memory --user alice --cwd /workspace/api"],
+    load: async () => (await import("../actions/memory.ts")).memory,
+  },
 ];

@@ -1,0 +1,109 @@
+import { parseJson } from "../../config/json.ts";
+import { CairnError, invalidArgument } from "../../core/errors.ts";
+import type { Filter } from "../../store/filter.ts";
+import { Actor } from "../../store/space.ts";
+import { checkNamespace, type Item, Store } from "../../store/store.ts";
+import { EXIT } from "../failure.ts";
+import { jsonPieces, namespaceText, table, timeOf, toJson } from "../format.ts";
+import type { Invocation } from "../invocation.ts";
+
+interface SearchFlags {
+  query?: string;
+  filter?: string;
+  sort?: string[];
+  descending?: boolean;
+  offset?: number;
+  limit?: number;
+}
+
+const VALUE_CHARS = 120;
+
+/** `users/alice`, or a JSON array for labels that hold a slash. */
+function parseNamespace(text: string | undefined): string[] {
+  if (text === undefined) return [];
+  if (text.startsWith("[")) return checkNamespace(parseJson(text, "The namespace"));
+  const labels = text.split("/");
+  if (labels.includes(""))
+    throw invalidArgument(`The namespace "${text}" has an empty label. Write users/alice, or ["users","a/b"].`);
+  return labels;
+}
+
+/** The same store, with the operator as the author of its changes, which otherwise have none. */
+function signedStore({ ledger }: Store, call: Invocation): Store {
+  const actor = new Actor(call.actor, true);
+  const commit: typeof ledger.commit = (_nobody, changes) => ledger.commit(actor, changes);
+  const signing = new Proxy(ledger, {
+    get(target, name) {
+      const member = name === "commit" ? commit : Reflect.get(target, name);
+      return typeof member === "function" ? member.bind(target) : member;
+    },
+  });
+  return new Store(signing);
+}
+
+async function existingItem(store: Store, namespace: string[], key: string): Promise<Item> {
+  const item = await store.get(namespace, key);
+  if (item) return item;
+  throw new CairnError("not_found", { path: `${JSON.stringify(key)} in ${namespaceText(namespace)}` });
+}
+
+function briefly(value: unknown): string {
+  const json = toJson(value);
+  return json.length > VALUE_CHARS ? `${json.slice(0, VALUE_CHARS).toWellFormed()}…` : json;
+}
+
+export async function get(call: Invocation, [namespace, key]: [string, string]): Promise<void> {
+  const { workspace } = await call.open();
+  const item = await existingItem(workspace.store, parseNamespace(namespace), key);
+  await call.terminal.printJson(jsonPieces(call.options.json ? item : item.value));
+}
+
+export async function put(
+  call: Invocation,
+  [labels, key, json]: [string, string, string?],
+  { ttl, ifVersion }: { ttl?: number; ifVersion?: number },
+): Promise<void> {
+  const namespace = parseNamespace(labels);
+  const value = parseJson(json ?? (await call.terminal.readInput()), "The value");
+  const { workspace } = await call.open({ create: true });
+  const options = { ttlSeconds: ttl, ifVersion: ifVersion === 0 ? null : ifVersion };
+  const result = await signedStore(workspace.store, call).put(namespace, key, value, options);
+  await call.show(result, () => [`Put ${key} in ${namespaceText(namespace)}, version ${result.version}.`]);
+}
+
+export async function remove(call: Invocation, [labels, key]: [string, string]): Promise<void> {
+  const { workspace } = await call.open();
+  const { namespace, value, version } = await existingItem(workspace.store, parseNamespace(labels), key);
+  await call.confirm(() => [`This deletes ${key} in ${namespaceText(namespace)}:`, `  ${briefly(value)}`]);
+  const deleted = await signedStore(workspace.store, call).delete(namespace, key, { ifVersion: version });
+  await call.show({ deleted }, () => [`Deleted ${key} in ${namespaceText(namespace)}.`]);
+}
+
+export async function search(call: Invocation, [prefix]: [string?], flags: SearchFlags): Promise<void> {
+  const { query, sort: sortFields, descending, offset, limit = Number.MAX_SAFE_INTEGER } = flags;
+  const filter = flags.filter === undefined ? undefined : (parseJson(flags.filter, "The filter") as Filter);
+  const request = { namespace: parseNamespace(prefix), query, filter, sortFields, ascending: !descending, offset, limit };
+  const { workspace } = await call.open();
+  const page = await call.terminal.progress("Searching", () => workspace.store.search(request));
+  if (page.total === 0) call.exitCode = EXIT.nothingFound;
+  await call.show({ ...page, limit: flags.limit ?? null }, () =>
+    table(
+      page.items.map((item) => [
+        namespaceText(item.namespace),
+        item.key,
+        [`v${item.version}`, "yellow"],
+        timeOf(item.updatedAt),
+        briefly(item.value),
+      ]),
+      ["NAMESPACE", "KEY", "VERSION", "UPDATED", "VALUE"],
+    ),
+  );
+  if (page.items.length < page.total) await call.remark(`These are ${page.items.length} of ${page.total}.`);
+}
+
+export async function namespaces(call: Invocation, [prefix]: [string?], { depth }: { depth?: number }): Promise<void> {
+  const { workspace } = await call.open();
+  const found = await workspace.store.listNamespaces({ prefix: parseNamespace(prefix), maxDepth: depth });
+  await call.show(found, () => found.map(namespaceText));
+  if (found.length === 0) await call.remark("No namespaces.");
+}
