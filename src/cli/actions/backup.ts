@@ -3,7 +3,13 @@ import { dirname } from "node:path";
 import { localPathOf, showUrl } from "../../config/store-url.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { resolveStoreUrl } from "../../engines/open.ts";
-import { type CopyReport, copyStore, type ImportFromOptions, type ImportReport, importFrom } from "../../import/index.ts";
+import {
+  type CopyReport,
+  copyStore,
+  type ImportFromOptions,
+  type ImportReport,
+  importFrom,
+} from "../../import/index.ts";
 import { EXIT } from "../failure.ts";
 import { counted, namespaceText } from "../format.ts";
 import type { Invocation, OperatorSession } from "../invocation.ts";
@@ -11,10 +17,13 @@ import type { Invocation, OperatorSession } from "../invocation.ts";
 type Progress = Parameters<NonNullable<ImportFromOptions["onProgress"]>>[0];
 
 /** One letter before a colon is a Windows drive. */
-const asUrl = (place: string): string => resolveStoreUrl(/^[a-z][a-z+]+:/i.test(place) ? place : `sqlite:${place}`, ".");
+const asUrl = (place: string): string =>
+  resolveStoreUrl(/^[a-z][a-z+]+:/i.test(place) ? place : `sqlite:${place}`, ".");
 
 const statusOf = (progress: Progress): string =>
-  "read" in progress ? `${progress.read} read` : `${progress.spacesDone} of ${progress.spacesTotal} spaces, ${progress.rows} rows`;
+  "read" in progress
+    ? `${progress.read} read`
+    : `${progress.spacesDone} of ${progress.spacesTotal} spaces, ${progress.rows} rows`;
 
 function checkIsAnother(url: string, { workspace, storeUrl }: OperatorSession): void {
   const path = localPathOf(url);
@@ -29,7 +38,7 @@ function reportLines(call: Invocation, report: CopyReport | ImportReport, summar
     summary,
     ...(report.skipped.length > 0 ? ["Left out:"] : []),
     ...report.skipped.map((skipped) => {
-      const name = [..."kind" in skipped ? [skipped.kind] : [], namespaceText(skipped.namespace)];
+      const name = [...("kind" in skipped ? [skipped.kind] : []), namespaceText(skipped.namespace)];
       return `  ${[...name, ...("key" in skipped ? [skipped.key] : [])].join(" ")}: ${skipped.cause}`;
     }),
   ];
@@ -41,7 +50,8 @@ function copySummary({ items, copied, unchanged, removed }: CopyReport): string 
 
 export async function backup(call: Invocation, [target]: [string]): Promise<void> {
   const url = asUrl(target);
-  if (url.startsWith("memory:") || url === "sqlite::memory:") throw invalidArgument("A backup in memory keeps nothing.");
+  if (url.startsWith("memory:") || url === "sqlite::memory:")
+    throw invalidArgument("A backup in memory keeps nothing.");
   const session = await call.open();
   checkIsAnother(url, session);
   const file = url.startsWith("sqlite:") && localPathOf(url);

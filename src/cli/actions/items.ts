@@ -82,7 +82,15 @@ export async function remove(call: Invocation, [labels, key]: [string, string]):
 export async function search(call: Invocation, [prefix]: [string?], flags: SearchFlags): Promise<void> {
   const { query, sort: sortFields, descending, offset, limit = Number.MAX_SAFE_INTEGER } = flags;
   const filter = flags.filter === undefined ? undefined : (parseJson(flags.filter, "The filter") as Filter);
-  const request = { namespace: parseNamespace(prefix), query, filter, sortFields, ascending: !descending, offset, limit };
+  const request = {
+    namespace: parseNamespace(prefix),
+    query,
+    filter,
+    sortFields,
+    ascending: !descending,
+    offset,
+    limit,
+  };
   const { workspace } = await call.open();
   const page = await call.terminal.progress("Searching", () => workspace.store.search(request));
   if (page.total === 0) call.exitCode = EXIT.nothingFound;

@@ -1,5 +1,16 @@
 import type { ImportFormat } from "../../import/index.ts";
-import { type CommandSpec, DRY_RUN, duration, IF_VERSION, LIMIT, notEmpty, OVERWRITE, oneOf, repeated, wholeNumber } from "./spec.ts";
+import {
+  type CommandSpec,
+  DRY_RUN,
+  duration,
+  IF_VERSION,
+  LIMIT,
+  notEmpty,
+  OVERWRITE,
+  oneOf,
+  repeated,
+  wholeNumber,
+} from "./spec.ts";
 
 const FORMATS: ImportFormat[] = ["cairnfs", "langgraph", "java", "export"];
 
@@ -14,7 +25,10 @@ const ITEM_COMMANDS: CommandSpec[] = [
     usage: "put <namespace> <key> [json]",
     summary: "set an item to a JSON value, given here or on standard input",
     options: [["--ttl <time>", "let it expire after this long, such as 30m or 7d", duration], IF_VERSION],
-    examples: [`cairnfs store put users/alice profile '{"theme":"dark"}'`, "cairnfs store put config limits < limits.json"],
+    examples: [
+      `cairnfs store put users/alice profile '{"theme":"dark"}'`,
+      "cairnfs store put config limits < limits.json",
+    ],
     load: async () => (await import("../actions/items.ts")).put,
   },
   {
