@@ -15,10 +15,26 @@ export function resolveStoreUrl(url: string, folder: string): string {
   return scheme && pathIn(url) !== ":memory:" ? scheme + resolve(folder, pathIn(url)) : url;
 }
 
+type Opener = (url: string) => Promise<Engine>;
+
+const postgres: Opener = async (url) => (await import("./postgres.ts")).postgresEngine({ url });
+const mysql: Opener = async (url) => (await import("./mysql.ts")).mysqlEngine({ url });
+const redis: Opener = async (url) => (await import("./redis.ts")).redisEngine({ url });
+const mongodb: Opener = async (url) => (await import("./mongodb.ts")).mongodbEngine({ url });
+
 /** Each engine, and its driver, loads only when its scheme is used. */
-const OPENERS = new Map<string, (url: string) => Promise<Engine>>([
+const OPENERS = new Map<string, Opener>([
   ["memory", async () => (await import("./memory.ts")).memoryEngine()],
   ["sqlite", async (url) => (await import("./sqlite.ts")).sqliteEngine({ file: pathIn(url) })],
+  ["file", async (url) => (await import("./json-files.ts")).jsonFilesEngine({ folder: pathIn(url) })],
+  ["postgres", postgres],
+  ["postgresql", postgres],
+  ["mysql", mysql],
+  ["mariadb", mysql],
+  ["redis", redis],
+  ["rediss", redis],
+  ["mongodb", mongodb],
+  ["mongodb+srv", mongodb],
 ]);
 
 export async function openEngine(url: string): Promise<Engine> {

@@ -107,6 +107,97 @@ export function engineCases(open: () => Engine | Promise<Engine>): void {
       expect(await engine.scan({ from: "row", to: "rox", limit: 9 })).toHaveLength(1);
     });
 
+    test("a commit that deletes a checked row, or checks a missing row that it deletes, is still conditional", async () => {
+      const engine = await engineWith([{ key: "a", value: "x" }]);
+      const remove = (key: string, value: string | undefined) =>
+        engine.commit({ checks: [{ key, value }], puts: [{ key: `did ${key}`, value: "" }], deletes: [key] });
+      expect([await remove("a", undefined), await remove("a", "y"), await remove("b", "")]).toEqual([
+        false,
+        false,
+        false,
+      ]);
+      expect(await engine.scan(EVERYTHING)).toHaveLength(1);
+      expect([await remove("a", "x"), await remove("b", undefined)]).toEqual([true, true]);
+      expect((await engine.scan(EVERYTHING)).map((row) => row.key)).toEqual(["did a", "did b"]);
+    });
+
+    test("keys and values that look like queries stay text", async () => {
+      const texts = [
+        "'); DROP TABLE x; --",
+        '"',
+        "$value",
+        "$1",
+        "(",
+        "+",
+        "-",
+        "?",
+        "NULL",
+        "[a",
+        "\\",
+        "{a,b}",
+        "\uFEFF",
+      ];
+      const engine = await engineWith(texts.map((text) => ({ key: text, value: text, data: Buffer.from(text) })));
+      for (const text of texts) {
+        const [row] = await engine.scan({ from: text, to: `${text}\x01`, limit: 9, withData: true });
+        expect([row?.key, row?.value, Buffer.from(row?.data ?? []).toString()]).toEqual([text, text, text]);
+      }
+      const checks = texts.map((text) => ({ key: text, value: text }));
+      expect(await engine.commit({ checks, puts: [], deletes: texts })).toBe(true);
+      expect(await engine.scan(EVERYTHING)).toEqual([]);
+    });
+
+    test("thousands of rows, and megabytes of data, go in one commit and come in one get", async () => {
+      const data = Buffer.alloc(1024 * 1024, "0123456789");
+      const puts = times(3000, (index) => ({
+        key: `k${index}`,
+        value: `${index}`,
+        data: index < 20 ? data : undefined,
+      }));
+      const engine = await engineWith([...puts, { key: "long", value: "é".repeat(1_500_000) }]);
+      const rows = await engine.get([...puts.map((row) => row.key), "long"], { withData: true });
+      expect(rows.pop()?.value === "é".repeat(1_500_000)).toBe(true);
+      expect(rows.map((row) => row?.value)).toEqual(puts.map((row) => row.value));
+      expect(rows.filter((row) => row?.data && data.equals(row.data))).toHaveLength(20);
+    });
+
+    test("a get never shows an older row after a newer one", async () => {
+      const keys = ["z", ...times(200, (index) => `a${index}`)];
+      const putsOf = (round: number) => ["z", "a0", "a199"].map((key) => ({ key, value: `${round}` }));
+      const engine = await engineWith(keys.map((key) => ({ key, value: "0" })));
+      for (let round = 1; round <= 20; round++) {
+        const commit = engine.commit({ checks: [], puts: putsOf(round), deletes: [] });
+        for (const values of await Promise.all(times(4, () => valuesOf(engine, keys)))) {
+          const seen = [values[0], values[1], values[200]].map(Number);
+          expect(seen).toEqual(seen.toSorted((a, b) => a - b));
+        }
+        await commit;
+      }
+    });
+
+    test("getLinked, if there is one, follows the field at the top of the value", async ({ skip }) => {
+      const values = {
+        plain: '{"id":"1"}',
+        awkward: '{"text":"\\u0000\\ud800\\"id\\":\\"2","id":"1"}',
+        nested: '{"inner":{"id":"2"},"id":"1"}',
+        spaced: '{ "id": "\\u0031" }',
+        dangling: '{"id":"3"}',
+        unlinked: '{"inner":{"id":"2"}}',
+      };
+      const engine = await engineWith([
+        ...Object.entries(values).map(([key, value]) => ({ key, value, data: Buffer.from("own") })),
+        ...["", "1", "2"].map((id) => ({ key: `$blob${id}!`, value: "", data: Buffer.from(`data ${id}`) })),
+      ]);
+      if (!engine.getLinked) return skip();
+      const found = [];
+      for (const key of [...Object.keys(values), "missing"]) {
+        const row = await engine.getLinked(key, { field: "id", prefix: "$blob", suffix: "!" });
+        found.push(row && [row.key, row.value, row.data && Buffer.from(row.data).toString()]);
+      }
+      const expected = Object.entries(values).map((entry, index) => [...entry, index < 4 ? "data 1" : undefined]);
+      expect(found).toEqual([...expected, undefined]);
+    });
+
     test("a store of a newer format is refused and left alone", async () => {
       const engine = await engineWith([{ key: "!format", value: "999" }]);
       const borrowed = Object.create(engine, {

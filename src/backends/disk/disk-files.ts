@@ -1,14 +1,15 @@
 import { closeSync, constants, fstatSync, openSync, readFile, readSync, type Stats } from "node:fs";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { CairnError } from "../../core/errors.ts";
+import { withFileLock } from "../../core/file-lock.ts";
 import { checkLimit } from "../../core/limits.ts";
 import type { Path } from "../../core/path.ts";
 import type { Candidate, Listed, TextQuery, WalkQuery } from "../backend.ts";
 import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../plain.ts";
-import { withFolderLock } from "./folder-lock.ts";
 import { diskError, unlessMissing } from "./host-errors.ts";
 import { DiskListing, typeOf } from "./listing.ts";
-import { type DiskRoot, lstat } from "./root.ts";
+import { type DiskRoot, lstat, OWN_FILE_PREFIX } from "./root.ts";
 import { appendToFile, removeEntry, replaceFile, syncFolder } from "./writing.ts";
 
 /** Below this, a trip to the thread pool costs more than the read. */
@@ -94,7 +95,11 @@ export class DiskFiles implements PlainFiles {
 
   async exclusive<T>(task: () => Promise<T>): Promise<T> {
     this.#root.checkPresent();
-    return withFolderLock(this.#root.folder, task);
+    return withFileLock(
+      join(this.#root.folder, `${OWN_FILE_PREFIX}lock`),
+      (error) => diskError(error, undefined),
+      task,
+    );
   }
 
   async commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]> {

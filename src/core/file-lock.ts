@@ -1,11 +1,8 @@
 // Node has no file locks, but SQLite does, and the system frees them when a process dies: no lock is ever stale.
-import { closeSync, constants, fstatSync, openSync, unlinkSync } from "node:fs";
-import { join } from "node:path";
-import { Backoff, KeyedQueue } from "../../core/concurrency.ts";
-import { CairnError, systemCode } from "../../core/errors.ts";
-import { lazyModule } from "../../core/lazy.ts";
-import { diskError } from "./host-errors.ts";
-import { lstat, OWN_FILE_PREFIX } from "./root.ts";
+import { closeSync, constants, fstatSync, lstatSync, openSync, unlinkSync } from "node:fs";
+import { Backoff, KeyedQueue } from "./concurrency.ts";
+import { CairnError, systemCode } from "./errors.ts";
+import { lazyModule } from "./lazy.ts";
 
 const sqlite = lazyModule<typeof import("better-sqlite3")>("better-sqlite3");
 const inThisProcess = new KeyedQueue();
@@ -19,7 +16,7 @@ function tryLock(file: string): (() => void) | undefined {
     db?.close();
     closeSync(pin);
   };
-  const isCurrent = (): boolean => lstat(file)?.ino === fstatSync(pin).ino;
+  const isCurrent = (): boolean => lstatSync(file, { throwIfNoEntry: false })?.ino === fstatSync(pin).ino;
   try {
     db = new (sqlite())(file, { timeout: 0, fileMustExist: true });
     db.exec("PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE");
@@ -41,16 +38,23 @@ function tryLock(file: string): (() => void) | undefined {
   };
 }
 
-/** Runs the task while every other cairnfs writer of the folder, in any process, waits. */
-export function withFolderLock<T>(folder: string, task: () => Promise<T>): Promise<T> {
-  return inThisProcess.run(folder, async () => {
+/**
+ * Runs the task while every other taker of the lock, in any process, waits. `file` is a real path, and exists only
+ * while the lock is held. `translate` gets the system's errors from taking the lock, and not the task's.
+ */
+export function withFileLock<T>(
+  file: string,
+  translate: (error: unknown) => unknown,
+  task: () => Promise<T>,
+): Promise<T> {
+  return inThisProcess.run(file, async () => {
     const backoff = new Backoff();
     do {
       let unlock: (() => void) | undefined;
       try {
-        unlock = tryLock(join(folder, `${OWN_FILE_PREFIX}lock`));
+        unlock = tryLock(file);
       } catch (error) {
-        throw diskError(error, undefined);
+        throw translate(error);
       }
       if (unlock) return task().finally(unlock);
     } while (await backoff.wait());

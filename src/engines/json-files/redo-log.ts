@@ -1,0 +1,147 @@
+import { randomUUID } from "node:crypto";
+import { closeSync, constants, existsSync, fstatSync, openSync, readSync, renameSync } from "node:fs";
+import { open, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Row } from "../engine.ts";
+import { sync } from "./row-files.ts";
+import { damaged, formatWrite, parseWrite, type Write } from "./row-format.ts";
+
+const NAME = ".cairnfs-log";
+const ID_BYTES = 36;
+const FULL_AT_BYTES = 4 * 1024 * 1024;
+const FULL_AT_ROWS = 2000;
+const COMMIT_END = "\n\n";
+
+/** What the log before this one added up to: each key, and whether it exists. */
+interface Summary {
+  previous?: string;
+  changed?: [string, boolean][];
+}
+
+/** Follows which keys exist. */
+export interface KeyListener {
+  changed(key: string, exists: boolean): void;
+  /** Changes were missed. */
+  reset(): void;
+}
+
+function readAt(descriptor: number, position: number, length: number): Buffer {
+  const bytes = Buffer.allocUnsafe(length);
+  return bytes.subarray(0, readSync(descriptor, bytes, 0, length, position));
+}
+
+function parseCommit(bytes: Buffer): Write[] {
+  const writes: Write[] = [];
+  for (let start = 0; start < bytes.length; ) {
+    const end = bytes.indexOf("\n", start) + 1;
+    writes.push(parseWrite(bytes.subarray(start, end), NAME));
+    start = end;
+  }
+  return writes;
+}
+
+/**
+ * The commits whose files may not be on the disk yet. A commit happens when its entry here is complete, and
+ * `recent` overrides the files, so a crash among them tears nothing. The first line is a random id and a summary;
+ * each commit is a line per row, then an empty line. Bytes are only ever added, so readers need no lock.
+ */
+export class RedoLog {
+  readonly recent = new Map<string, Row | undefined>();
+  /** Changes when the log is replaced. */
+  id: string | undefined;
+  readonly #root: string;
+  readonly #file: string;
+  readonly #listener: KeyListener;
+  #readTo = 0;
+  #size = 0;
+
+  constructor(root: string, listener: KeyListener) {
+    this.#root = root;
+    this.#file = join(root, NAME);
+    this.#listener = listener;
+  }
+
+  get exists(): boolean {
+    return existsSync(this.#file);
+  }
+
+  /** Under the lock, an unfinished entry can only be a dead writer's, and nothing may be added after it. */
+  get mustRestart(): boolean {
+    return this.#size > this.#readTo || this.#size > FULL_AT_BYTES || this.recent.size > FULL_AT_ROWS;
+  }
+
+  /** Reads what other processes have added. */
+  catchUp(): void {
+    const descriptor = openSync(this.#file, "r");
+    try {
+      const id = readAt(descriptor, 0, ID_BYTES).toString();
+      this.#size = fstatSync(descriptor).size;
+      if (id !== this.id) this.#begin(id, readAt(descriptor, 0, this.#size));
+      else if (this.#size > this.#readTo) this.#take(readAt(descriptor, this.#readTo, this.#size - this.#readTo));
+    } finally {
+      closeSync(descriptor);
+    }
+  }
+
+  /** Only under the lock, after `catchUp`. */
+  async append(writes: readonly Write[]): Promise<void> {
+    const bytes = Buffer.concat([...writes.map((write) => Buffer.from(formatWrite(write))), Buffer.from("\n")]);
+    const end = this.#readTo + bytes.length;
+    const handle = await open(this.#file, constants.O_WRONLY | constants.O_APPEND);
+    try {
+      await handle.writeFile(bytes);
+      await handle.datasync();
+    } finally {
+      await handle.close();
+    }
+    this.#apply(writes);
+    this.#readTo = end;
+    this.#size = end;
+  }
+
+  /** Only under the lock, once the files of `recent` are synced. The summary spares other processes a new listing. */
+  async restart({ withSummary }: { withSummary: boolean }): Promise<void> {
+    const changed = [...this.recent].map(([key, row]): [string, boolean] => [key, row !== undefined]);
+    const summary: Summary = withSummary ? { previous: this.id, changed } : {};
+    const temporary = `${this.#file}-new`;
+    await writeFile(temporary, `${randomUUID()}${JSON.stringify(summary)}\n`);
+    await sync(temporary, "file");
+    renameSync(temporary, this.#file);
+    await sync(this.#root, "folder");
+    this.catchUp();
+  }
+
+  #begin(id: string, bytes: Buffer): void {
+    const headerEnd = bytes.indexOf("\n") + 1;
+    let summary: Summary;
+    try {
+      summary = JSON.parse(bytes.subarray(ID_BYTES, headerEnd).toString());
+    } catch (cause) {
+      throw damaged(NAME, cause);
+    }
+    if (summary.previous !== this.id) this.#listener.reset();
+    else for (const [key, exists] of summary.changed ?? []) this.#listener.changed(key, exists);
+    this.recent.clear();
+    this.id = id;
+    this.#readTo = headerEnd;
+    this.#take(bytes.subarray(headerEnd));
+  }
+
+  #take(bytes: Buffer): void {
+    for (let start = 0, end = bytes.indexOf(COMMIT_END); end >= 0; end = bytes.indexOf(COMMIT_END, start)) {
+      const entry = bytes.subarray(start, end + 1);
+      start = end + COMMIT_END.length;
+      // A power cut can leave holes in the last entry, which was then never acknowledged.
+      if (start === bytes.length && entry.includes(0)) return;
+      this.#apply(parseCommit(entry));
+      this.#readTo += entry.length + 1;
+    }
+  }
+
+  #apply(writes: readonly Write[]): void {
+    for (const [key, row] of writes) {
+      this.recent.set(key, row);
+      this.#listener.changed(key, row !== undefined);
+    }
+  }
+}

@@ -1,0 +1,154 @@
+import type { AnyBulkWriteOperation, ClientSession, FindOptions, MongoClient, MongoError } from "mongodb";
+import { CairnError, invalidArgument } from "../core/errors.ts";
+import { loadPeer } from "../core/optional-peer.ts";
+import type { Commit, Engine, Row } from "./engine.ts";
+import { codeOf, NO_RIGHTS, READ_ONLY, surviveErrors, UNREACHABLE, WRONG_LOGIN } from "./server/failures.ts";
+import { type Deadline, type Driver, serverEngine } from "./server/server-engine.ts";
+import { parseSettings, type ServerOptions } from "./server/settings.ts";
+
+export interface MongodbOptions extends ServerOptions {
+  /** A `MongoClient`, in place of `url`. The store goes in its default database, and it is left open. */
+  client?: { db(): unknown; startSession(): unknown } | undefined;
+  /** Created if it is missing. Default "cairnfs". */
+  collection?: string | undefined;
+}
+
+interface RowDocument {
+  _id: string;
+  value: string;
+  data?: Uint8Array;
+}
+
+const MONGODB = {
+  name: "MongoDB",
+  hints: {
+    13: NO_RIGHTS,
+    18: WRONG_LOGIN,
+    388: "The change is too large for its cache.",
+    10107: READ_ONLY,
+    MongoServerSelectionError: UNREACHABLE,
+  },
+};
+const NEEDS_REPLICA_SET =
+  "This MongoDB server is standalone, and cairnfs needs transactions, which need a replica set. One member is enough: " +
+  "restart mongod with --replSet rs0, then run rs.initiate() once in mongosh.";
+const [COLLECTION_EXISTS, DUPLICATE_KEY] = ["48", "11000"];
+const DURABLY = { w: "majority", journal: true } as const;
+
+const rowOf = ({ _id, value, data }: RowDocument): Row => ({ key: _id, value, data });
+
+/** Each check is the filter of its row's write. A row that must not exist fails as a duplicate key. */
+function writesOf({ checks, puts, deletes }: Commit): AnyBulkWriteOperation<RowDocument>[] {
+  const expected = new Map(checks.map((check) => [check.key, check.value]));
+  const replace = ({ key, value, data }: Row): AnyBulkWriteOperation<RowDocument> => {
+    const before = expected.get(key);
+    const filter = expected.has(key) ? { _id: key, value: before ?? { $exists: false } } : { _id: key };
+    return { replaceOne: { filter, replacement: data ? { value, data } : { value }, upsert: before === undefined } };
+  };
+  const rows = [...puts, ...deletes.filter((key) => expected.has(key)).map((key) => ({ key, value: "" }))];
+  // Checked rows first, so that the loser of a race learns of it before it has written the rest.
+  return rows.sort((a, b) => Number(expected.has(b.key)) - Number(expected.has(a.key))).map(replace);
+}
+
+function mongodbDriver(client: MongoClient, name: string, close: () => Promise<void>): Driver {
+  surviveErrors(client);
+  const database = client.db(undefined, { readPreference: "primary", promoteBuffers: true, raw: false });
+  const rows = database.collection<RowDocument>(name);
+
+  async function find(filter: object, withData: boolean | undefined, options: FindOptions): Promise<Row[]> {
+    const projection = withData ? undefined : { data: 0 };
+    return (await rows.find(filter, { projection, ...options }).toArray()).map(rowOf);
+  }
+
+  async function write(commit: Commit, session: ClientSession): Promise<boolean> {
+    const writes = writesOf(commit);
+    if (writes.length > 0) {
+      const { matchedCount, upsertedCount } = await rows.bulkWrite(writes, { session });
+      if (matchedCount + upsertedCount < writes.length) return false;
+    }
+    const deletes = commit.deletes.map((key) => ({ deleteOne: { filter: { _id: key } } }));
+    if (deletes.length > 0) await rows.bulkWrite(deletes, { session });
+    return true;
+  }
+
+  return {
+    async setUp({ ms: timeoutMS }: Deadline) {
+      await client.connect();
+      const hello = await database.command({ hello: 1 }, { timeoutMS });
+      if (!hello.setName && hello.msg !== "isdbgrid") throw new CairnError("unavailable", { hint: NEEDS_REPLICA_SET });
+      if (await database.listCollections({ name }, { nameOnly: true, authorizedCollections: true }).next()) return;
+      await database.createCollection(name, { writeConcern: DURABLY, timeoutMS }).catch((error) => {
+        if (codeOf(error) !== COLLECTION_EXISTS) throw error;
+      });
+    },
+
+    // At any other level, a commit could land between two rows of one read.
+    get: (keys, withData, { ms }) =>
+      find({ _id: keys.length === 1 ? keys[0] : { $in: keys } }, withData, {
+        readConcern: keys.length === 1 ? "majority" : "snapshot",
+        batchSize: keys.length + 1,
+        timeoutMS: ms,
+      }),
+
+    async guessLinked(key, marker, { prefix, suffix }, { ms }) {
+      const after = { $arrayElemAt: [{ $split: ["$value", { $literal: marker }] }, 1] };
+      const pipeline = [
+        { $match: { _id: key } },
+        { $project: { value: 1, id: { $arrayElemAt: [{ $split: [{ $ifNull: [after, ""] }, '"'] }, 0] } } },
+        { $set: { target: { $concat: [{ $literal: prefix }, "$id", { $literal: suffix }] } } },
+        { $lookup: { from: name, localField: "target", foreignField: "_id", as: "linked" } },
+      ];
+      const [found] = await rows.aggregate(pipeline, { readConcern: "majority", timeoutMS: ms }).toArray();
+      return found && { key, value: found.value, data: found.linked[0]?.data, linkedId: found.id };
+    },
+
+    scan: ({ from, to, limit, reverse, withData }, { ms }) =>
+      find({ _id: { $gte: from, $lt: to } }, withData, {
+        sort: { _id: reverse ? -1 : 1 },
+        limit,
+        batchSize: limit + 1,
+        readConcern: "majority",
+        timeoutMS: ms,
+      }),
+
+    async commit(commit, deadline) {
+      const session = client.startSession({ causalConsistency: false, defaultTimeoutMS: deadline.ms });
+      try {
+        session.startTransaction({ readConcern: "local", writeConcern: DURABLY, readPreference: "primary" });
+        if (!(await write(commit, session)) || deadline.expired) return false;
+        // If the answer is lost the driver asks again, by the transaction's number, which cannot apply it twice.
+        await session.commitTransaction();
+        return true;
+      } catch (error) {
+        const fromServer = typeof (error as MongoError).code === "number";
+        const rolledBack = fromServer && (error as MongoError).hasErrorLabel("TransientTransactionError");
+        if (rolledBack || codeOf(error) === DUPLICATE_KEY) return false;
+        throw error;
+      } finally {
+        // This aborts a transaction that was not committed.
+        await session.endSession().catch(() => undefined);
+      }
+    },
+
+    close,
+  };
+}
+
+/** One collection in a replica set or sharded cluster of MongoDB 5 or later. */
+export async function mongodbEngine(options: MongodbOptions): Promise<Engine> {
+  const settings = parseSettings(options, { client: "client", place: "collection" });
+  const { url, place, timeoutMs } = settings;
+  if (url === undefined) {
+    if (typeof options.client?.startSession !== "function") throw invalidArgument("client must be a MongoClient.");
+    return serverEngine(MONGODB, settings, () => mongodbDriver(options.client as MongoClient, place, async () => {}));
+  }
+  const { MongoClient } = await loadPeer("mongodb", () => import("mongodb"));
+  return serverEngine(MONGODB, settings, () => {
+    const client = new MongoClient(url, {
+      // A little short of the deadline, so that the error can say that no server was found.
+      serverSelectionTimeoutMS: Math.ceil(timeoutMs * 0.9),
+      connectTimeoutMS: timeoutMs,
+    });
+    return mongodbDriver(client, place, () => client.close());
+  });
+}

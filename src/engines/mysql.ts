@@ -1,0 +1,168 @@
+import type { Pool, PoolConnection } from "mysql2";
+import { chunksOf } from "../core/concurrency.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { loadPeer } from "../core/optional-peer.ts";
+import { asBuffer } from "../core/text.ts";
+import type { Check, Engine, Row } from "./engine.ts";
+import { codeOf, NO_DATABASE, NO_RIGHTS, READ_ONLY, surviveErrors, WRONG_LOGIN } from "./server/failures.ts";
+import { serverEngine, sizeOf } from "./server/server-engine.ts";
+import { parseSettings, type ServerOptions } from "./server/settings.ts";
+import { type Cells, type Dialect, sqlDriver } from "./sql/sql-driver.ts";
+
+export interface MysqlOptions extends ServerOptions {
+  /** A pool of mysql2 or mysql2/promise, in place of `url`. It is left open. */
+  pool?: { getConnection(...args: never[]): unknown } | undefined;
+  /** Created if it is missing. Default "cairnfs". */
+  table?: string | undefined;
+}
+
+const MYSQL = {
+  name: "MySQL",
+  hints: {
+    ER_ACCESS_DENIED_ERROR: WRONG_LOGIN,
+    ER_BAD_DB_ERROR: NO_DATABASE,
+    ER_NO_DB_ERROR: "The URL must name a database, as in mysql://user:password@host/agents.",
+    ER_DBACCESS_DENIED_ERROR: NO_RIGHTS,
+    ER_TABLEACCESS_DENIED_ERROR: `${NO_RIGHTS} The first start needs CREATE.`,
+    ER_OPTION_PREVENTS_STATEMENT: READ_ONLY,
+    ER_CON_COUNT_ERROR: "It has too many connections.",
+    ER_NET_PACKET_TOO_LARGE: "Raise its max_allowed_packet to 16M or more.",
+    ER_BAD_FIELD_ERROR: "A table of that name exists and is not a cairnfs store. Choose another with the option table.",
+  },
+};
+
+const BYTES_PER_INSERT = 1024 * 1024;
+const KEYS_PER_DELETE = 500;
+/** Gap locks, which the default level takes, would make writers in neighbouring namespaces wait for each other. */
+const NO_GAP_LOCKS = "TRANSACTION ISOLATION LEVEL READ COMMITTED";
+/** The server frees the locks of a client that vanished in mid-commit only when it drops the connection. */
+const DROP_WHEN_SILENT = "SET SESSION wait_timeout = 120";
+
+/** A hex literal means the same bytes under every character set and SQL mode, and cannot end early. */
+function literal(value: string | Uint8Array | undefined): string {
+  if (value === undefined) return "NULL";
+  return `X'${(typeof value === "string" ? Buffer.from(value) : asBuffer(value)).toString("hex")}'`;
+}
+
+function run<T = Cells<Buffer>[]>(connection: PoolConnection, sql: string): Promise<T> {
+  return new Promise((resolve, reject) => {
+    connection.query({ sql, rowsAsArray: true, nestTables: false, typeCast: true }, (error, result) =>
+      error ? reject(error) : resolve(result as T),
+    );
+  });
+}
+
+/** Keeps each statement well under the server's packet limit. */
+function* batchesOf(rows: readonly Row[]): Generator<Row[]> {
+  for (let next = 0; next < rows.length; ) {
+    const first = next;
+    for (let bytes = 0; next < rows.length && bytes < BYTES_PER_INSERT; next++) bytes += sizeOf(rows[next] as Row);
+    yield rows.slice(first, next);
+  }
+}
+
+function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<PoolConnection, Buffer> {
+  const table = `\`${name}\``;
+  const select = (withData: boolean | undefined): string =>
+    `SELECT row_key, value${withData ? ", data" : ""} FROM ${table} FORCE INDEX (PRIMARY)`;
+  const prepared = new WeakSet<PoolConnection>();
+
+  async function passes(connection: PoolConnection, { key, value }: Check): Promise<boolean> {
+    if (value !== undefined) {
+      const where = `row_key = ${literal(key)} AND value = ${literal(value)}`;
+      return (await run(connection, `SELECT 1 FROM ${table} WHERE ${where} FOR UPDATE`)).length > 0;
+    }
+    // A missing row cannot be locked, so it is claimed.
+    const claim = `INSERT IGNORE INTO ${table} VALUES (${literal(key)}, '', NULL)`;
+    return (await run<{ affectedRows: number }>(connection, claim)).affectedRows > 0;
+  }
+
+  return {
+    lostRaceCodes: ["ER_LOCK_DEADLOCK", "ER_LOCK_WAIT_TIMEOUT", "ER_CHECKREAD"],
+    close: () => new Promise((resolve) => (ownsPool ? pool.end(() => resolve()) : resolve())),
+    textOf: (cell) => cell.toString(),
+    bytesOf: (cell) => cell,
+
+    lease: () =>
+      new Promise((resolve, reject) => {
+        pool.getConnection((error, connection) => {
+          if (error) return reject(error);
+          surviveErrors(connection);
+          const destroy = (): void => {
+            connection.destroy();
+            // That only half-closes the socket, which a hung server would then keep open.
+            (connection as unknown as { stream: { destroy(): void } }).stream.destroy();
+          };
+          resolve({ connection, release: () => connection.release(), destroy });
+        });
+      }),
+
+    async setUp(connection) {
+      try {
+        await run(connection, `${select(true)} LIMIT 0`);
+      } catch (error) {
+        if (codeOf(error) !== "ER_NO_SUCH_TABLE") throw error;
+        const columns = "row_key VARBINARY(2600) PRIMARY KEY, value LONGBLOB NOT NULL, data MEDIUMBLOB";
+        await run(connection, `CREATE TABLE IF NOT EXISTS ${table} (${columns}) ENGINE=InnoDB ROW_FORMAT=DYNAMIC`);
+      }
+    },
+
+    get: (connection, keys, withData) => run(connection, `${select(withData)} WHERE row_key IN (${keys.map(literal)})`),
+
+    guessLinked(connection, key, marker, { prefix, suffix }) {
+      const start = `LOCATE(${literal(marker)}, item.value) + ${Buffer.byteLength(marker)}`;
+      const id = `SUBSTRING_INDEX(SUBSTRING(item.value, ${start}, 2600), X'22', 1)`;
+      const data = `SELECT data FROM ${table} WHERE row_key = CONCAT(${literal(prefix)}, ${id}, ${literal(suffix)})`;
+      return run(connection, `SELECT ${id}, value, (${data}) FROM ${table} item WHERE row_key = ${literal(key)}`);
+    },
+
+    scan(connection, { from, to, limit, reverse, withData }) {
+      const range = `row_key >= ${literal(from)} AND row_key < ${literal(to)}`;
+      const order = `row_key ${reverse ? "DESC" : "ASC"}`;
+      return run(connection, `${select(withData)} WHERE ${range} ORDER BY ${order} LIMIT ${Number(limit)}`);
+    },
+
+    async commit(connection, { checks, puts, deletes }) {
+      // The sessions of a caller's pool are left as they are.
+      if (!ownsPool) await run(connection, `SET ${NO_GAP_LOCKS}`);
+      else if (!prepared.has(connection)) {
+        for (const setting of [`SET SESSION ${NO_GAP_LOCKS}`, DROP_WHEN_SILENT]) await run(connection, setting);
+        prepared.add(connection);
+      }
+      await run(connection, "START TRANSACTION");
+      for (const check of checks) {
+        if (await passes(connection, check)) continue;
+        await run(connection, "ROLLBACK");
+        return false;
+      }
+      for (const keys of chunksOf(deletes, KEYS_PER_DELETE)) {
+        // Without the index, a small table is scanned, and the scan waits for other writers' rows.
+        const from = `${table} FORCE INDEX (PRIMARY)`;
+        await run(connection, `DELETE ${table} FROM ${from} WHERE row_key IN (${keys.map(literal)})`);
+      }
+      for (const rows of batchesOf(puts)) {
+        const values = rows.map(({ key, value, data }) => `(${literal(key)}, ${literal(value)}, ${literal(data)})`);
+        const replace = "ON DUPLICATE KEY UPDATE value = VALUES(value), data = VALUES(data)";
+        await run(connection, `INSERT INTO ${table} VALUES ${values} ${replace}`);
+      }
+      await run(connection, "COMMIT");
+      return true;
+    },
+  };
+}
+
+/** One InnoDB table in MySQL or MariaDB. */
+export async function mysqlEngine(options: MysqlOptions): Promise<Engine> {
+  const settings = parseSettings(options, { client: "pool", place: "table" });
+  const { url, place, timeoutMs } = settings;
+  if (url === undefined) {
+    if (typeof options.pool?.getConnection !== "function") throw invalidArgument("pool must be a pool of mysql2.");
+    // A pool of mysql2/promise wraps a plain one.
+    const pool = ("pool" in options.pool ? options.pool.pool : options.pool) as Pool;
+    return serverEngine(MYSQL, settings, () => sqlDriver(mysqlDialect(pool, place, false)));
+  }
+  const { default: mysql } = await loadPeer("mysql2", () => import("mysql2"));
+  return serverEngine(MYSQL, settings, () =>
+    sqlDriver(mysqlDialect(mysql.createPool({ uri: url, connectTimeout: timeoutMs }), place, true)),
+  );
+}

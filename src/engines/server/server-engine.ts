@@ -1,0 +1,152 @@
+// What every engine on a server shares: deadlines, errors, batching and the following of links.
+import { chunksOf } from "../../core/concurrency.ts";
+import { CairnError } from "../../core/errors.ts";
+import { compareText } from "../../core/order.ts";
+import type { Commit, Engine, Link, Row, Scan } from "../engine.ts";
+import { type Hints, translate } from "./failures.ts";
+import type { Settings } from "./settings.ts";
+
+/** One call's time. A driver must send nothing once it has expired. */
+export interface Deadline {
+  readonly ms: number;
+  expired: boolean;
+  /** Set by the driver, to drop the connection that is stuck. */
+  onExpiry?: (() => void) | undefined;
+}
+
+/** A row, with the data of the row that the server took its link to lead to. */
+export interface Guess extends Row {
+  linkedId: string;
+}
+
+/** One server's way to do each thing. It throws its client's own errors. */
+export interface Driver {
+  /** Connects, refuses a server that cannot keep the promises, and creates what is missing. */
+  setUp(deadline: Deadline): Promise<void>;
+  /** The rows that exist, in any order, from one snapshot. */
+  get(keys: readonly string[], withData: boolean, deadline: Deadline): Promise<Row[]>;
+  /**
+   * Takes the link's id to be the text between the first `marker` and the next quote. Servers' JSON parsers
+   * refuse some valid JSON, such as \u0000, so they only guess, and the guess is checked here.
+   */
+  guessLinked(key: string, marker: string, link: Link, deadline: Deadline): Promise<Guess | undefined>;
+  scan(scan: Scan, deadline: Deadline): Promise<Row[]>;
+  commit(commit: Commit, deadline: Deadline): Promise<boolean>;
+  close(): Promise<void>;
+}
+
+const KEYS_PER_GET = 1000;
+/** Keeps a reply, at 1 MiB a row, within the deadline. */
+const KEYS_PER_GET_WITH_DATA = 128;
+const COMMIT_BYTES_PER_MS = 1024;
+const UNKNOWN_OUTCOME = "The change may or may not have been saved. Read before you repeat it.";
+
+export const sizeOf = ({ key, value, data }: Row): number => key.length + value.length + (data?.length ?? 0);
+
+function linkedIdIn(value: string, field: string): string | undefined {
+  try {
+    const id: unknown = JSON.parse(value)[field];
+    return typeof id === "string" ? id : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+export async function serverEngine(
+  { name, hints }: { name: string; hints: Hints },
+  { timeoutMs, secrets }: Settings,
+  createDriver: () => Driver,
+): Promise<Engine> {
+  let driver: Driver;
+  try {
+    driver = createDriver();
+  } catch (error) {
+    throw translate(error, name, hints, secrets);
+  }
+  let closing: Promise<void> | undefined;
+
+  function call<T>(operation: (deadline: Deadline) => Promise<T>, ms = timeoutMs): Promise<T> {
+    return new Promise((resolve, reject) => {
+      if (closing) throw new CairnError("unavailable", { hint: "The store is closed." });
+      const deadline: Deadline = { ms, expired: false };
+      const expire = (): void => {
+        deadline.expired = true;
+        reject(new CairnError("unavailable", { hint: `${name} did not answer within ${ms} ms.` }));
+        deadline.onExpiry?.();
+      };
+      // If it was this process that stalled, the answer is waiting, and is read before the next immediate.
+      const timer = setTimeout(() => setImmediate(expire), ms);
+      operation(deadline).then(
+        (result) => {
+          clearTimeout(timer);
+          deadline.onExpiry = undefined;
+          resolve(result);
+        },
+        (error) => {
+          clearTimeout(timer);
+          deadline.onExpiry = undefined;
+          reject(translate(error, name, hints, secrets));
+        },
+      );
+    });
+  }
+
+  const engine: Engine = {
+    name,
+    durable: true,
+    singleWriter: false,
+
+    async get(keys, { withData = false } = {}) {
+      const found: (Row | undefined)[] = [];
+      for (const batch of chunksOf(keys, withData ? KEYS_PER_GET_WITH_DATA : KEYS_PER_GET)) {
+        const rows = await call((deadline) => driver.get(batch, withData, deadline));
+        const byKey = new Map(rows.map((row) => [row.key, row]));
+        for (const key of batch) found.push(byKey.get(key));
+      }
+      return found;
+    },
+
+    async getLinked(key, link) {
+      const guess = await call((deadline) =>
+        driver.guessLinked(key, `${JSON.stringify(link.field)}:"`, link, deadline),
+      );
+      if (!guess) return undefined;
+      const { value } = guess;
+      const id = linkedIdIn(value, link.field);
+      if (id === undefined) return { key, value };
+      if (id === guess.linkedId) return { key, value, data: guess.data };
+      const [linked] = await engine.get([link.prefix + id + link.suffix], { withData: true });
+      return { key, value, data: linked?.data };
+    },
+
+    async scan(scan) {
+      if (scan.limit === 0 || compareText(scan.from, scan.to) >= 0) return [];
+      return call((deadline) => driver.scan(scan, deadline));
+    },
+
+    async commit(commit) {
+      const bytes = commit.puts.reduce((sum, row) => sum + sizeOf(row), 0);
+      const ms = timeoutMs + Math.floor(bytes / COMMIT_BYTES_PER_MS / 1000) * 1000;
+      try {
+        return await call((deadline) => driver.commit(commit, deadline), ms);
+      } catch (error) {
+        const { code, hint, cause } = error as CairnError;
+        throw new CairnError(code, { hint: `${hint} ${UNKNOWN_OUTCOME}`, cause });
+      }
+    },
+
+    close() {
+      // Every commit has been answered, so a server that will not say goodbye loses nothing.
+      closing ??= call(() => driver.close()).catch(() => undefined);
+      return closing;
+    },
+  };
+
+  try {
+    await call((deadline) => driver.setUp(deadline));
+    return engine;
+  } catch (error) {
+    void engine.close();
+    throw error;
+  }
+}

@@ -1,0 +1,59 @@
+// Each operation is a function, so that it is one round trip, and so that it can pin its plan without touching the
+// caller's session: a plan that was cached while the table was small would otherwise scan all of it once it is large.
+const PINNED = `LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan = off SET enable_sort = off
+  SET plan_cache_mode = force_generic_plan SET jit = off`;
+const RETURNS_ROWS = `RETURNS TABLE (out_key text, out_value text, out_data text) STABLE ${PINNED}`;
+const COLUMNS = "key, value, CASE WHEN with_data THEN encode(data, 'hex') END";
+
+/** One implicit transaction. The function `_commit` comes last, and its presence stands for all of it. */
+export const schemaFor = (table: string): string => `
+  SELECT pg_advisory_xact_lock(hashtext('cairnfs'), hashtext('${table}'));
+
+  CREATE TABLE IF NOT EXISTS "${table}" (key text COLLATE "C" PRIMARY KEY, value text NOT NULL, data bytea)
+    WITH (toast_tuple_target = 8160);
+
+  CREATE OR REPLACE FUNCTION ${table}_get(keys text[], with_data boolean) ${RETURNS_ROWS} AS $$ BEGIN
+    RETURN QUERY SELECT ${COLUMNS} FROM "${table}" WHERE key = ANY (keys);
+  END $$;
+
+  CREATE OR REPLACE FUNCTION ${table}_linked(wanted text, marker text, prefix text, suffix text)
+  ${RETURNS_ROWS} AS $$ BEGIN
+    SELECT split_part(split_part(value, marker, 2), '"', 1), value INTO out_key, out_value
+      FROM "${table}" WHERE key = wanted;
+    IF NOT FOUND THEN RETURN; END IF;
+    SELECT encode(data, 'hex') INTO out_data FROM "${table}" WHERE key = prefix || out_key || suffix;
+    RETURN NEXT;
+  END $$;
+
+  CREATE OR REPLACE FUNCTION ${table}_scan(low text, high text, most bigint, backward boolean, with_data boolean)
+  ${RETURNS_ROWS} AS $$ BEGIN
+    IF backward THEN
+      RETURN QUERY SELECT ${COLUMNS} FROM "${table}" WHERE key >= low AND key < high ORDER BY key DESC LIMIT most;
+    ELSE
+      RETURN QUERY SELECT ${COLUMNS} FROM "${table}" WHERE key >= low AND key < high ORDER BY key LIMIT most;
+    END IF;
+  END $$;
+
+  CREATE OR REPLACE FUNCTION ${table}_commit(
+    check_keys text[], check_values text[], put_keys text[], put_values text[], put_data bytea[], delete_keys text[]
+  ) RETURNS boolean ${PINNED} AS $$
+  DECLARE claimed text[];
+  BEGIN
+    FOR i IN 1 .. cardinality(check_keys) LOOP
+      IF check_values[i] IS NULL THEN
+        -- A missing row cannot be locked, so it is claimed.
+        INSERT INTO "${table}" VALUES (check_keys[i], '') ON CONFLICT DO NOTHING;
+        IF FOUND THEN claimed := claimed || check_keys[i]; END IF;
+      ELSE
+        PERFORM FROM "${table}" WHERE key = check_keys[i] AND value = check_values[i] FOR UPDATE;
+      END IF;
+      IF NOT FOUND THEN
+        DELETE FROM "${table}" WHERE key = ANY (claimed);
+        RETURN false;
+      END IF;
+    END LOOP;
+    IF cardinality(delete_keys) > 0 THEN DELETE FROM "${table}" WHERE key = ANY (delete_keys); END IF;
+    INSERT INTO "${table}" SELECT * FROM unnest(put_keys, put_values, put_data)
+      ON CONFLICT (key) DO UPDATE SET value = excluded.value, data = excluded.data;
+    RETURN true;
+  END $$;`;

@@ -1,0 +1,84 @@
+// PostgreSQL and MySQL keep the same table, (key, value, data), and differ only in a Dialect.
+import type { Commit, Link, Row, Scan } from "../engine.ts";
+import { codeOf } from "../server/failures.ts";
+import type { Deadline, Driver } from "../server/server-engine.ts";
+
+/** A connection on loan from a pool. */
+export interface Lease<Connection> {
+  connection: Connection;
+  release(): void;
+  /** Closes it, which also rolls back what it had begun. */
+  destroy(): void;
+}
+
+/** Key, value and data. In the answer to `guessLinked`, the first is the guessed id. */
+export type Cells<Cell> = [Cell, Cell, (Cell | null)?];
+
+export interface Dialect<Connection, Cell> {
+  /** The codes of deadlocks and the like: the server rolled the commit back, and it may be tried again. */
+  lostRaceCodes: readonly string[];
+  lease(): Promise<Lease<Connection>>;
+  close(): Promise<void>;
+  textOf(cell: Cell): string;
+  bytesOf(cell: Cell): Uint8Array;
+
+  /** Safe when many processes do it at once, and needs no right to create what is already there. */
+  setUp(connection: Connection): Promise<void>;
+  get(connection: Connection, keys: readonly string[], withData: boolean): Promise<Cells<Cell>[]>;
+  guessLinked(connection: Connection, key: string, marker: string, link: Link): Promise<Cells<Cell>[]>;
+  scan(connection: Connection, scan: Scan): Promise<Cells<Cell>[]>;
+  /** Locks the checked rows in the order given. */
+  commit(connection: Connection, commit: Commit): Promise<boolean>;
+}
+
+export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>): Driver {
+  async function withConnection<T>(deadline: Deadline, task: (connection: Connection) => Promise<T>): Promise<T> {
+    let lease: Lease<Connection> | undefined = await dialect.lease();
+    const end = (how: "release" | "destroy"): void => {
+      lease?.[how]();
+      lease = undefined;
+    };
+    try {
+      if (deadline.expired) throw new Error("The connection came too late.");
+      deadline.onExpiry = () => end("destroy");
+      return await task(lease.connection);
+    } catch (error) {
+      if (!deadline.expired) end("destroy");
+      throw error;
+    } finally {
+      end("release");
+    }
+  }
+
+  const rowOf = ([key, value, data]: Cells<Cell>): Row => ({
+    key: dialect.textOf(key),
+    value: dialect.textOf(value),
+    data: data ? dialect.bytesOf(data) : undefined,
+  });
+  const query = async (deadline: Deadline, task: (connection: Connection) => Promise<Cells<Cell>[]>): Promise<Row[]> =>
+    (await withConnection(deadline, task)).map(rowOf);
+
+  return {
+    setUp: (deadline) => withConnection(deadline, dialect.setUp),
+    get: (keys, withData, deadline) => query(deadline, (connection) => dialect.get(connection, keys, withData)),
+    scan: (scan, deadline) => query(deadline, (connection) => dialect.scan(connection, scan)),
+
+    async guessLinked(key, marker, link, deadline) {
+      const [row] = await query(deadline, (connection) => dialect.guessLinked(connection, key, marker, link));
+      return row && { key, value: row.value, data: row.data, linkedId: row.key };
+    },
+
+    async commit(commit, deadline) {
+      // One order of locking for all, so that commits to several spaces do not deadlock.
+      const checks = commit.checks.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+      try {
+        return await withConnection(deadline, (connection) => dialect.commit(connection, { ...commit, checks }));
+      } catch (error) {
+        if (dialect.lostRaceCodes.includes(codeOf(error))) return false;
+        throw error;
+      }
+    },
+
+    close: dialect.close,
+  };
+}
