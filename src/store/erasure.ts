@@ -2,6 +2,7 @@ import { chunksOf } from "../core/concurrency.ts";
 import type { Context } from "../core/context.ts";
 import { sha256 } from "../core/hash.ts";
 import { asSegment } from "../core/path.ts";
+import { clearDerived } from "./derived-cache.ts";
 import { pagesOfChain } from "./journal.ts";
 import { keys, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -43,6 +44,7 @@ async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
     keys.expiries(id),
     keys.allVersions(id),
     keys.blobs(id),
+    keys.vectors(id),
     keys.tombstones(id),
     keys.allIntents(id),
   ];
@@ -156,6 +158,7 @@ export async function eraseParty(ledger: Ledger, party: Party, own: readonly Spa
   await deleteRows(ledger, SYSTEM_SPACE, [...ownIntents.map((row) => row.key), ...runRows]);
   ledger.contents.clear();
   ledger.catalogs.clear();
+  clearDerived(ledger);
   await ledger.engine.scrub?.();
   return rewritten;
 }

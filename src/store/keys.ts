@@ -114,6 +114,9 @@ export const keys = {
   blobs: (space: SpaceId, shelf = "") => `b${space}${shelf}`,
   blob: (blobsPrefix: string, hash: string, chunk: number) => blobsPrefix + hash + sortable(chunk),
 
+  vectors: (space: SpaceId) => `e${space}`,
+  vector: (space: SpaceId, hash: string, variant: string) => `e${space}${hash}${END}${variant}`,
+
   expiries: (space: SpaceId) => `x${space}`,
   expiry: (space: SpaceId, at: number, key: string) => `x${space}${sortable(at)}${escapeText(key)}`,
 
@@ -138,6 +141,11 @@ export const keys = {
   openRequest: (change: string) => `p${change}`,
   ticket: (ticket: string) => `k${ticket}`,
 };
+
+/** The hash of the content that a row of `keys.vectors` was made from. */
+export function hashOfVectorRow(space: SpaceId, rowKey: string): string {
+  return rowKey.slice(1 + space.length, rowKey.lastIndexOf(END));
+}
 
 export function parseRunLink(run: string, rowKey: string): { space: SpaceId; seq: number } {
   const spaceEnd = rowKey.lastIndexOf(END) + 1;

@@ -2,9 +2,11 @@ import { checkCount, checkOptions, checkSeconds } from "../core/arguments.ts";
 import { Backoff, chunksOf } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
 import { blobKeys } from "./content.ts";
+import { deleteRows } from "./erasure.ts";
 import { pagesOfChain } from "./journal.ts";
-import { keys, parseVersionRow, type SpaceId } from "./keys.ts";
+import { hashOfVectorRow, keys, parseVersionRow, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
+import { itemsBeneath } from "./namespaces.ts";
 import { parseRecord, type VersionRecord } from "./records.ts";
 import type { Space } from "./space.ts";
 
@@ -97,6 +99,16 @@ async function sweepBlobs(ledger: Ledger, space: Space): Promise<void> {
   }
 }
 
+/** Deletes the vectors of content that no item holds. One that goes too soon is only computed again. */
+async function sweepVectors(ledger: Ledger, space: Space): Promise<void> {
+  const rows = await ledger.rows(keys.vectors(space.id));
+  if (rows.length === 0) return;
+  const held = new Set<string>();
+  for await (const items of itemsBeneath(ledger, space.id)) for (const { item } of items) held.add(item.hash);
+  const unused = rows.map((row) => row.key).filter((rowKey) => !held.has(hashOfVectorRow(space.id, rowKey)));
+  await deleteRows(ledger, space, unused);
+}
+
 /** Removes old versions, and content that only they used. The journal records it. Gives the number of versions. */
 export async function pruneHistory(ledger: Ledger, space: Space, retention: Retention): Promise<number> {
   let pruned = 0;
@@ -118,5 +130,6 @@ export async function pruneHistory(ledger: Ledger, space: Space, retention: Rete
   }
   await Promise.all(commits);
   await sweepBlobs(ledger, space);
+  await sweepVectors(ledger, space);
   return pruned;
 }

@@ -3,16 +3,23 @@ import { invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import type { Engine } from "../engines/engine.ts";
 import { openEngine } from "../engines/open.ts";
+import { checkFields } from "../search/fields.ts";
+import { type IndexedShape, rankItems } from "../search/items.ts";
+import { checkEmbedding, checkQuery, DEFAULT_HITS, openSearcher, type Searcher } from "../search/searcher.ts";
+import type { Snippet } from "../search/snippet.ts";
+import { type EmbeddingOptions, Vectors } from "../search/vectors.ts";
 import type { Change } from "./change.ts";
 import { expiryAfter } from "./expiry.ts";
-import type { Filter } from "./filter.ts";
+import { textOfValue } from "./item-text.ts";
 import { checkKeyLength, keys, parseSpaceId, type SpaceId, spaceId, spacePrefix } from "./keys.ts";
 import { Ledger, type LedgerOptions } from "./ledger.ts";
 import { countLive, headsBeneath, itemsBeneath, type StoredItem, withContent } from "./namespaces.ts";
+import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery } from "./queries.ts";
 import { type ItemRecord, isLive, isoTime } from "./records.ts";
 import { selectSorted } from "./selection.ts";
-import { Tables } from "./tables.ts";
 import { contentOfValue, valueOfContent } from "./values.ts";
+
+export type * from "./queries.ts";
 
 /** Labels are any strings, compared exactly. */
 export type Namespace = readonly string[];
@@ -35,6 +42,8 @@ export interface DeleteOptions {
 
 export interface PutOptions extends DeleteOptions {
   ttlSeconds?: number | undefined;
+  /** The fields that `rank` may give to the embedding function, or false for none. Default: what `rank` asks for. */
+  index?: false | readonly string[] | undefined;
 }
 
 interface Address {
@@ -50,41 +59,7 @@ export type Operation =
 /** Per operation, what the method of that name gives. */
 export type OperationResult = Item | undefined | { version: number } | boolean;
 
-export interface ItemQuery {
-  /** A prefix of whole labels. Default: every namespace. */
-  namespace?: Namespace | undefined;
-  /** A substring of the key or of the value's text, in any case. */
-  query?: string | undefined;
-  filter?: Filter | undefined;
-  /** `key`, `namespace`, `createdAt`, `updatedAt`, or fields of the value. Ties go by namespace, then by key. */
-  sortFields?: readonly string[] | undefined;
-  /** Default true. False gives exactly the reverse order. */
-  ascending?: boolean | undefined;
-  offset?: number | undefined;
-  /** Default 100. */
-  limit?: number | undefined;
-}
-
-export interface ItemPage<Found = Item> {
-  items: Found[];
-  /** Of all pages together. */
-  total: number;
-  offset: number;
-  limit: number;
-  hasMore: boolean;
-}
-
-export interface NamespaceQuery {
-  prefix?: Namespace | undefined;
-  suffix?: Namespace | undefined;
-  /** Cuts longer namespaces to this many labels, counted from the root. */
-  maxDepth?: number | undefined;
-  offset?: number | undefined;
-  /** Default: no limit. */
-  limit?: number | undefined;
-}
-
-export interface StoreOptions extends Pick<LedgerOptions, "now"> {
+export interface StoreOptions extends Pick<LedgerOptions, "now">, EmbeddingOptions {
   /** The bound on all in-process caches together. Default 256 MiB. */
   cacheBytes?: number | undefined;
 }
@@ -123,12 +98,18 @@ export function itemOf<Value>(namespace: Namespace, key: string, record: ItemRec
 export class Store {
   /** @internal */
   readonly ledger: Ledger;
-  readonly #tables: Tables;
+  readonly #searcher: Searcher;
 
   /** @internal Use `openStore`. */
-  constructor(ledger: Ledger, cacheBytes: number = DEFAULT_CACHE_BYTES) {
-    this.ledger = ledger;
-    this.#tables = new Tables(ledger, Math.ceil(cacheBytes / 4), cacheBytes / 2);
+  constructor(searcher: Searcher) {
+    this.ledger = searcher.ledger;
+    this.#searcher = searcher;
+  }
+
+  /** @internal The same items and caches, ranked with another model. */
+  withEmbedding({ embed, embedModel }: EmbeddingOptions): Store {
+    const vectors = embed && new Vectors(this.ledger, this.#searcher.cache, embed, embedModel);
+    return new Store({ ...this.#searcher, vectors });
   }
 
   async get<Value = Record<string, unknown>>(namespace: Namespace, key: string): Promise<Item<Value> | undefined> {
@@ -139,7 +120,7 @@ export class Store {
 
   /** Replaces the whole value, and any expiry. `createdAt` stays. */
   async put(namespace: Namespace, key: string, value: unknown, options: PutOptions = {}): Promise<{ version: number }> {
-    checkOptions(options, ["ifVersion", "ttlSeconds"]);
+    checkOptions(options, ["ifVersion", "ttlSeconds", "index"]);
     const change = this.#changeFor({ type: "put", namespace, key, value, ...options });
     const [version] = await this.ledger.commit(undefined, [change]);
     return { version: version as number };
@@ -195,13 +176,29 @@ export class Store {
     const offset = checkCount("offset", request.offset) ?? 0;
     const limit = checkCount("limit", request.limit) ?? DEFAULT_PAGE_ITEMS;
     const { first, total } = await selectSorted(
-      this.#tables,
+      this.#searcher.tables,
       this.ledger.now(),
       { ...request, namespace },
       offset + limit,
     );
     const items: Item<Value>[] = [];
     for await (const item of this.#loadAll<Value>(first.slice(offset))) items.push(item);
+    return { items, total, offset, limit, hasMore: offset + items.length < total };
+  }
+
+  /** The items that fit a query best: by their words, and by meaning too if the store has an embedding function. */
+  async rank<Value = Record<string, unknown>>(request: RankQuery): Promise<ItemPage<RankedItem<Value>>> {
+    checkOptions(request, ["namespace", "query", "filter", "fields", "offset", "limit"]);
+    const selection = { namespace: checkNamespace(request.namespace ?? []), filter: request.filter };
+    const offset = checkCount("offset", request.offset) ?? 0;
+    const limit = checkCount("limit", request.limit) ?? DEFAULT_HITS;
+    const [query, fields] = [checkQuery(request.query), checkFields("fields", request.fields ?? ["$"])];
+    const { first, total, snippets } = await rankItems(this.#searcher, query, selection, fields, offset + limit);
+    const items: RankedItem<Value>[] = [];
+    for await (const item of this.#loadAll<Value>(first.slice(offset).map(({ doc }) => doc))) {
+      const { score, near } = first[offset + items.length] as (typeof first)[number];
+      items.push({ ...item, score, ...(snippets.in(textOfValue(item.value), near?.line ?? 1) as Snippet) });
+    }
     return { items, total, offset, limit, hasMore: offset + items.length < total };
   }
 
@@ -281,22 +278,25 @@ export class Store {
     if (operation.type === "delete") return { ...target, action: "delete", content: null };
     if (operation.type !== "put") throw invalidArgument('An operation\'s type is "get", "put" or "delete".');
     const expiresAt = expiryAfter(this.ledger.now(), checkSeconds("ttlSeconds", operation.ttlSeconds));
-    return { ...target, action: "write", content: contentOfValue(operation.key, operation.value), expiresAt };
+    const content = contentOfValue(operation.key, operation.value);
+    if (operation.index !== undefined)
+      (content.shape as IndexedShape).index = checkFields("index", operation.index || []);
+    return { ...target, action: "write", content, expiresAt };
   }
 }
 
 /** Opens a store from a URL such as `sqlite:agent.db`, or on an engine. The store closes the engine. */
 export async function openStore(source: string | Engine | Promise<Engine>, options: StoreOptions = {}): Promise<Store> {
-  checkOptions(options, ["now", "cacheBytes"]);
+  checkOptions(options, ["now", "cacheBytes", "embed", "embedModel"]);
+  checkEmbedding(options);
   const cacheBytes = checkCount("cacheBytes", options.cacheBytes, 1) ?? DEFAULT_CACHE_BYTES;
   const engine = await (typeof source === "string" ? openEngine(source) : source);
   if (typeof engine?.commit !== "function")
     throw invalidArgument('openStore takes a URL, such as "sqlite:agent.db", or an engine.');
   try {
-    return new Store(
-      await Ledger.open(engine, { now: options.now, cacheBytes: Math.ceil((cacheBytes * 3) / 4) }),
-      cacheBytes,
-    );
+    const share = (eighths: number): number => Math.ceil((cacheBytes * eighths) / 8);
+    const ledger = await Ledger.open(engine, { now: options.now, cacheBytes: share(5) });
+    return new Store(openSearcher(ledger, { ...options, cacheBytes: share(3), catalogBytes: share(4) }));
   } catch (error) {
     await engine.close();
     throw error;

@@ -1,7 +1,7 @@
-import { LRUCache } from "lru-cache";
 import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { compareText } from "../core/order.ts";
 import { ROOT } from "../core/path.ts";
+import type { CacheSection, DerivedCache } from "./derived-cache.ts";
 import type { SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
 import { headsBeneath, itemsBeneath, type SpaceHead, type StoredItem, withContent } from "./namespaces.ts";
@@ -64,17 +64,15 @@ function positionsIn(before: readonly Entry[], now: readonly Entry[]): Int32Arra
  */
 export class Tables {
   readonly #ledger: Ledger;
-  readonly #kept: LRUCache<SpaceId, Kept>;
+  readonly #kept: CacheSection<Kept>;
   readonly #maxCatalogBytes: number;
 
-  constructor(ledger: Ledger, cacheBytes: number, maxCatalogBytes: number) {
+  constructor(ledger: Ledger, cache: DerivedCache, maxCatalogBytes: number) {
     this.#ledger = ledger;
     this.#maxCatalogBytes = maxCatalogBytes;
-    this.#kept = new LRUCache({
-      maxSize: cacheBytes,
-      sizeCalculation: ({ columns }) =>
-        [...columns.values()].reduce((sum, { bytes }) => sum + bytes, TABLE_OVERHEAD_BYTES),
-    });
+    this.#kept = cache.section("table", ({ columns }) =>
+      [...columns.values()].reduce((sum, { bytes }) => sum + bytes, TABLE_OVERHEAD_BYTES),
+    );
   }
 
   /** Visits every item beneath the prefix once, in no fixed order. A namespace too large to keep comes in parts. */
@@ -99,10 +97,6 @@ export class Tables {
         if (pacer.due) await pacer.rest();
       }
     }
-  }
-
-  clear(): void {
-    this.#kept.clear();
   }
 
   #fits({ items, bytes }: Head): boolean {

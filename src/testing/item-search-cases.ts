@@ -158,6 +158,28 @@ export function itemSearchCases(fixtures: Fixtures): void {
       expect((await new Workspace({ store }).as(CALLER).read("/draft.md")).text).toBe("thread");
     });
 
+    test("ranking takes its statistics from the namespace and the filter alone", async () => {
+      const store = await fixtures.store();
+      await putAll(store, ["users", "ann"], {
+        a: { kind: "fact", title: "Editor", text: "用户偏好使用深色主题" },
+        b: { kind: "fact", text: "主题 of a much longer note about nothing much at all" },
+        c: { kind: "fact", text: "unrelated" },
+      });
+      const request = { namespace: ["users", "ann"], query: "深色主题", filter: { kind: "fact" } };
+      const before = await store.rank(request);
+      expect(before).toMatchObject({
+        items: [{ key: "a", line: 3, snippet: "text: 用户偏好使用深色主题" }, { key: "b" }],
+        total: 2,
+      });
+      await store.put(["users", "anna"], "d", { kind: "fact", text: "深色主题" });
+      await store.put(["users", "ann"], "e", { kind: "draft", text: "深色主题" });
+      expect((await store.rank({ query: "深色" })).total).toBe(3);
+      expect(await store.rank(request)).toEqual(before);
+      expect(await store.rank({ ...request, offset: 1 })).toMatchObject({ items: [before.items[1]], hasMore: false });
+      await store.put(["users", "ann"], "a", { kind: "fact" });
+      expect((await store.rank(request)).items).toMatchObject([{ key: "b" }]);
+    });
+
     test("an expired item is absent from search, count and listings before any sweep", async () => {
       const clock = testClock();
       const store = await fixtures.store(clock);

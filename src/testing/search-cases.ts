@@ -2,6 +2,7 @@ import { describe, expect, test } from "vitest";
 import type { Files } from "../workspace/files.ts";
 import type { GrepOptions } from "../workspace/grep.ts";
 import { type Fixtures, failure, pathsOf, times, writeAll } from "./fixtures.ts";
+import { rankingCases } from "./ranking-cases.ts";
 
 /** Long enough that a file gets an index entry. */
 const FILLER = "The quick brown fox jumps over the lazy dog.\n".repeat(20);
@@ -11,6 +12,7 @@ async function hits(files: Files, pattern: string, options?: GrepOptions): Promi
 }
 
 export function searchCases(fixtures: Fixtures): void {
+  rankingCases(fixtures);
   describe("glob", () => {
     test("patterns match full paths, across routes", async () => {
       const { files } = await fixtures.workspace();

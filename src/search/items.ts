@@ -1,0 +1,71 @@
+import { chunksOf } from "../core/concurrency.ts";
+import { textOfValue } from "../store/item-text.ts";
+import type { SpaceId } from "../store/keys.ts";
+import type { Ledger } from "../store/ledger.ts";
+import { type StoredItem, withContent } from "../store/namespaces.ts";
+import type { Shape } from "../store/records.ts";
+import { byAddress, type Selection, select } from "../store/selection.ts";
+import { valueOfContent } from "../store/values.ts";
+import { type Fields, textsAt } from "./fields.ts";
+import { type Ranked, rank } from "./ranking.ts";
+import type { Searcher } from "./searcher.ts";
+import type { Shelf } from "./shelves.ts";
+import { SnippetFinder } from "./snippet.ts";
+import { termsOf } from "./terms.ts";
+
+/** An item remembers which of its fields were given for embedding. */
+export type IndexedShape = Shape & { index?: Fields | undefined };
+
+export interface ItemRanking {
+  first: Ranked<StoredItem>[];
+  total: number;
+  snippets: SnippetFinder;
+}
+
+const SPACES_AT_ONCE = 16;
+
+async function* mapValues<T>(
+  ledger: Ledger,
+  items: readonly StoredItem[],
+  map: (value: unknown, stored: StoredItem) => T,
+): AsyncGenerator<T[]> {
+  for await (const batch of withContent(ledger, items))
+    yield batch.map(([stored, bytes]) => map(valueOfContent(stored.key, stored.item, bytes), stored));
+}
+
+/** Ranks the items that pass the filter. Words count in the key and the whole value; `fields` are what is embedded. */
+export async function rankItems(
+  { ledger, tables, shelves, vectors }: Searcher,
+  query: string,
+  selection: Omit<Selection, "query">,
+  fields: Fields,
+  count: number,
+): Promise<ItemRanking> {
+  const terms = termsOf(query);
+  const bySpace = new Map<SpaceId, StoredItem[]>();
+  await select(tables, ledger.now(), selection, [], (match) => {
+    if (!bySpace.get(match.space)?.push(match)) bySpace.set(match.space, [match]);
+  });
+
+  const built: Shelf<StoredItem>[] = [];
+  const source = {
+    stampOf: ({ key, item }: StoredItem) => `${item.version}${item.hash}${key}`,
+    texts: (items: readonly StoredItem[]) =>
+      mapValues(ledger, items, (value, { key }) => `${key}\n${textOfValue(value)}`),
+  };
+  for (const spaces of chunksOf([...bySpace], SPACES_AT_ONCE)) {
+    const builds = spaces.map(([space, docs]) => shelves.build(`items ${space}`, { ...source, docs }, terms));
+    built.push(...(await Promise.all(builds)));
+  }
+
+  const fieldsOf = ({ item }: StoredItem): Fields => (item.shape as IndexedShape | undefined)?.index ?? fields;
+  const nearness = await vectors?.nearness(query, {
+    docs: [...bySpace.values()].flat(),
+    itemOf: (stored) => stored,
+    // A file's other fields are part of its value, though not of its bytes.
+    variantOf: (stored) => JSON.stringify([fieldsOf(stored), stored.item.shape?.fields]),
+    texts: (items) => mapValues(ledger, items, (value, stored) => textsAt(value, fieldsOf(stored))),
+  });
+  const { first, total, weights } = rank(built, terms, count, byAddress, nearness);
+  return { first, total, snippets: new SnippetFinder(terms, weights) };
+}
