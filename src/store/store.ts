@@ -5,7 +5,14 @@ import type { Engine } from "../engines/engine.ts";
 import { openEngine } from "../engines/open.ts";
 import { checkFields } from "../search/fields.ts";
 import { type IndexedShape, rankItems } from "../search/items.ts";
-import { checkEmbedding, checkQuery, DEFAULT_HITS, openSearcher, type Searcher } from "../search/searcher.ts";
+import {
+  checkEmbedding,
+  checkQuery,
+  DEFAULT_HITS,
+  openSearcher,
+  type Searcher,
+  searcherOf,
+} from "../search/searcher.ts";
 import type { Snippet } from "../search/snippet.ts";
 import { type EmbeddingOptions, Vectors } from "../search/vectors.ts";
 import type { Change } from "./change.ts";
@@ -101,15 +108,15 @@ export class Store {
   readonly #searcher: Searcher;
 
   /** @internal Use `openStore`. */
-  constructor(searcher: Searcher) {
-    this.ledger = searcher.ledger;
+  constructor(ledger: Ledger, searcher: Searcher = searcherOf(ledger)) {
+    this.ledger = ledger;
     this.#searcher = searcher;
   }
 
   /** @internal The same items and caches, ranked with another model. */
   withEmbedding({ embed, embedModel }: EmbeddingOptions): Store {
     const vectors = embed && new Vectors(this.ledger, this.#searcher.cache, embed, embedModel);
-    return new Store({ ...this.#searcher, vectors });
+    return new Store(this.ledger, { ...this.#searcher, vectors });
   }
 
   async get<Value = Record<string, unknown>>(namespace: Namespace, key: string): Promise<Item<Value> | undefined> {
@@ -296,7 +303,7 @@ export async function openStore(source: string | Engine | Promise<Engine>, optio
   try {
     const share = (eighths: number): number => Math.ceil((cacheBytes * eighths) / 8);
     const ledger = await Ledger.open(engine, { now: options.now, cacheBytes: share(5) });
-    return new Store(openSearcher(ledger, { ...options, cacheBytes: share(3), catalogBytes: share(4) }));
+    return new Store(ledger, openSearcher(ledger, { ...options, cacheBytes: share(3), catalogBytes: share(4) }));
   } catch (error) {
     await engine.close();
     throw error;
