@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import type { Listed, WalkQuery } from "../../backends/backend.ts";
-import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../../backends/plain.ts";
+import { PathMapFiles } from "../../backends/path-map-files.ts";
+import type { PlainChange, PlainFile, PlainFiles } from "../../backends/plain.ts";
 import { KeyedQueue } from "../../core/concurrency.ts";
-import { childToward, isWithin, type Path, tryParsePath } from "../../core/path.ts";
+import { type Path, tryParsePath } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
 import { fileBytesOf, fileContentOf } from "../../store/values.ts";
 
@@ -60,47 +60,22 @@ function stateFileOf(path: Path, bytes: Uint8Array, before: StateFile | undefine
 }
 
 /** The files in a running graph's state, in the shape that deepagents' own StateBackend uses. */
-export class GraphFiles implements PlainFiles {
-  readonly exactTags = true;
+export class GraphFiles extends PathMapFiles<{ data: StateFile }> implements PlainFiles {
   readonly #step: Step;
   readonly #send: (update: StateFiles) => void;
 
   constructor(step: Step, send: (update: StateFiles) => void) {
+    super();
     this.#step = step;
     this.#send = send;
   }
 
-  #beneath(directory: Path): Listed[] {
-    return [...this.#step.files].flatMap(([path, { data }]) => {
-      if (path === directory || !isWithin(path, directory)) return [];
-      const { bytes, modifiedAt } = plainFileOf(data);
-      return { path, type: "file", size: bytes.length, modifiedAt };
-    });
+  protected entries(): Step["files"] {
+    return this.#step.files;
   }
 
-  async read(path: Path): Promise<PlainFile | undefined> {
-    const found = this.#step.files.get(path);
-    return found && plainFileOf(found.data);
-  }
-
-  async stat(path: Path): Promise<PlainStat | undefined> {
-    const file = await this.read(path);
-    if (file) return { type: "file", size: file.bytes.length, modifiedAt: file.modifiedAt, tag: file.tag };
-    const holdsFiles = [...this.#step.files.keys()].some((other) => isWithin(other, path));
-    return holdsFiles ? { type: "directory", size: 0, modifiedAt: 0, tag: "" } : undefined;
-  }
-
-  async list(directory: Path): Promise<Listed[]> {
-    const entries = new Map<Path, Listed>();
-    for (const file of this.#beneath(directory)) {
-      const path = childToward(directory, file.path);
-      entries.set(path, path === file.path ? file : { path, type: "directory", size: 0 });
-    }
-    return [...entries.values()];
-  }
-
-  async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
-    return this.#beneath(directory).filter((file) => query.accept(file.path));
+  protected fileOf({ data }: { data: StateFile }): PlainFile {
+    return plainFileOf(data);
   }
 
   /** Nothing else writes while a task is exclusive, so tags need no second look in `commit`. */

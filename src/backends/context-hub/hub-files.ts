@@ -1,0 +1,202 @@
+import { isUtf8 } from "node:buffer";
+import { randomBytes } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Client } from "langsmith";
+import { Backoff, KeyedQueue } from "../../core/concurrency.ts";
+import { CairnError } from "../../core/errors.ts";
+import { sha256 } from "../../core/hash.ts";
+import { isWithin, type Path, tryParsePath } from "../../core/path.ts";
+import { asBuffer } from "../../core/text.ts";
+import type { Candidate, TextQuery } from "../backend.ts";
+import { PathMapFiles } from "../path-map-files.ts";
+import type { PlainChange, PlainFile, PlainFiles } from "../plain.ts";
+import type { SignatureCache } from "../signature-cache.ts";
+
+export type HubClient = Pick<Client, "pullAgent" | "pushAgent">;
+
+type Delta = Parameters<HubClient["pushAgent"]>[1]["files"];
+type Pulled = Awaited<ReturnType<HubClient["pullAgent"]>>;
+
+interface HubEntry {
+  /** As the repository spells it. */
+  name: string;
+  content: string;
+  /** The service tells no times, so this is when the content was first pulled. */
+  seenAt: number;
+  file?: PlainFile;
+}
+
+interface Tree {
+  /** Nothing before the first commit. */
+  commit: string | undefined;
+  files: Map<Path, HubEntry>;
+  /** What is no file of ours and must not be written over: links to other repositories, and the receipts. */
+  reserved: Path[];
+  receipts: string[];
+}
+
+/**
+ * The client sends a commit again when its reply is lost, and the second is then refused like any stale one.
+ * Each commit therefore adds a random line to this file, which tells afterwards whether it landed.
+ */
+const RECEIPTS = ".cairnfs-commits";
+const MAX_RECEIPTS = 64;
+
+export const statusOf = (error: unknown): unknown => (error as { status?: unknown } | null)?.status;
+
+/** The client's messages repeat URLs and response bodies, so only the status is passed on. */
+function failure(cause: unknown, outcome = ""): CairnError {
+  if (cause instanceof CairnError) return cause;
+  const status = statusOf(cause);
+  if (status === 413) return new CairnError("too_large", { hint: "Context Hub refused it for its size.", cause });
+  const hint =
+    status === 401 || status === 403
+      ? "Context Hub refused the API key, or its access to this repository."
+      : `Context Hub failed (${status ?? "no answer"}).${outcome}`;
+  return new CairnError("unavailable", { hint, cause });
+}
+
+/** An unchanged file keeps its entry from the tree before. */
+function treeOf({ commit_hash, files }: Partial<Pulled>, before: Tree | undefined): Tree {
+  const tree: Tree = {
+    commit: commit_hash || undefined,
+    files: new Map(),
+    reserved: [`/${RECEIPTS}` as Path],
+    receipts: [],
+  };
+  for (const [name, entry] of Object.entries(files ?? {})) {
+    const path = tryParsePath(name);
+    if (!path) continue;
+    if (entry.type !== "file") tree.reserved.push(path);
+    else if (name === RECEIPTS) tree.receipts = entry.content.match(/\S+/g) ?? [];
+    else if (!tree.files.has(path) || path === `/${name}`) {
+      const known = before?.files.get(path);
+      const isSame = known?.name === name && known.content === entry.content;
+      tree.files.set(path, isSame ? known : { name, content: entry.content, seenAt: Date.now() });
+    }
+  }
+  return tree;
+}
+
+/** One agent repository. Every call sees the newest commit, and every change is one commit on top of it. */
+export class HubFiles extends PathMapFiles<HubEntry> implements PlainFiles {
+  readonly #client: HubClient;
+  readonly #identifier: string;
+  readonly #signatures: SignatureCache;
+  readonly #turns = new KeyedQueue();
+  #nextPull: Promise<Tree> | undefined;
+  #latest: Tree | undefined;
+
+  constructor(client: HubClient, identifier: string, signatures: SignatureCache) {
+    super();
+    this.#client = client;
+    this.#identifier = identifier;
+    this.#signatures = signatures;
+  }
+
+  get #isPinned(): boolean {
+    return this.#identifier.includes(":");
+  }
+
+  /** Callers share a pull only if it starts after they asked, so none gets an answer older than its question. */
+  #pull(): Promise<Tree> {
+    this.#nextPull ??= this.#turns.run("pull", async () => {
+      await nextTurn();
+      this.#nextPull = undefined;
+      const pulled = await this.#fetch();
+      if (!this.#latest?.commit || this.#latest.commit !== pulled.commit_hash)
+        this.#latest = treeOf(pulled, this.#latest);
+      return this.#latest;
+    });
+    return this.#nextPull;
+  }
+
+  async #fetch(): Promise<Partial<Pulled>> {
+    try {
+      return await this.#client.pullAgent(this.#identifier);
+    } catch (cause) {
+      if (statusOf(cause) !== 404) throw failure(cause);
+      if (!this.#isPinned && !this.#latest?.commit) return {};
+      throw new CairnError("unavailable", { hint: "Context Hub has no such repository or version any more.", cause });
+    }
+  }
+
+  protected async entries(): Promise<ReadonlyMap<Path, HubEntry>> {
+    return (await this.#pull()).files;
+  }
+
+  protected fileOf(entry: HubEntry): PlainFile {
+    if (entry.file) return entry.file;
+    const bytes = Buffer.from(entry.content);
+    entry.file = { bytes, modifiedAt: entry.seenAt, tag: sha256(bytes) };
+    return entry.file;
+  }
+
+  /** Each read pulls the whole repository, so grep reads only the files that may match. */
+  async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
+    const mayMatch = this.#signatures.filter(query.literals);
+    return (await this.beneath(directory)).flatMap(([path, entry]) => {
+      if (!query.accept(path)) return [];
+      const { bytes, tag } = this.fileOf(entry);
+      this.#signatures.learn(tag, bytes);
+      return mayMatch(tag) ? { path } : [];
+    });
+  }
+
+  async commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]> {
+    for (const { path, bytes } of changes) {
+      if (this.#isPinned) throw new CairnError("denied", { path, hint: "This is a fixed version, and is read-only." });
+      if (bytes && !isUtf8(bytes))
+        throw new CairnError("not_text", { path, hint: "Only UTF-8 text can be kept here." });
+    }
+    if (changes.length > 0) await this.#turns.run("commit", () => this.#land(changes));
+    return changes.map(({ bytes }) => (bytes ? sha256(bytes) : undefined));
+  }
+
+  /** Other parties' commits to other files are kept, and the changes go on top of them. */
+  async #land(changes: readonly PlainChange[]): Promise<void> {
+    const backoff = new Backoff();
+    let tree = await this.#pull();
+    do {
+      const delta = this.#deltaFor(tree, changes);
+      // A first commit has no parent to be checked against, so it carries no file of the caller's.
+      const newer = await this.#push(tree, tree.commit ? delta : {});
+      if (!newer && tree.commit) return;
+      tree = newer ?? (await this.#pull());
+    } while (await backoff.wait());
+    throw new CairnError("conflict", { path: changes[0]?.path, hint: "Other writers kept getting there first." });
+  }
+
+  #deltaFor({ files, reserved }: Tree, changes: readonly PlainChange[]): Delta {
+    const members = changes.map(({ path, bytes, ifTag }): [string, Delta[string]] => {
+      if (reserved.some((other) => isWithin(path, other) || (bytes && isWithin(other, path)))) {
+        throw new CairnError("denied", { path, hint: "The name is taken by something that is no file. Use another." });
+      }
+      const entry = files.get(path);
+      if (ifTag !== undefined && ifTag !== (entry ? this.fileOf(entry).tag : null)) {
+        throw new CairnError("conflict", { path, hint: "Read it again, then repeat the change." });
+      }
+      return [entry?.name ?? path.slice(1), bytes && { type: "file", content: asBuffer(bytes).toString() }];
+    });
+    return Object.fromEntries(members);
+  }
+
+  /** Nothing if the commit landed. If another got there first, the tree as it is now. */
+  async #push(parent: Tree, delta: Delta): Promise<Tree | undefined> {
+    const receipt = randomBytes(9).toString("base64url");
+    const content = `${[...parent.receipts, receipt].slice(-MAX_RECEIPTS).join("\n")}\n`;
+    const files: Delta = { ...delta, [RECEIPTS]: { type: "file", content } };
+    try {
+      await this.#client.pushAgent(this.#identifier, { files, parentCommit: parent.commit });
+      return undefined;
+    } catch (error) {
+      const now = await this.#pull().catch(() => undefined);
+      if (now?.receipts.includes(receipt)) return undefined;
+      // Our receipt would be listed unless so many commits followed that the one before it has gone too.
+      const before = parent.receipts.at(-1);
+      const isComplete = now && (before ? now.receipts.includes(before) : now.receipts.length < MAX_RECEIPTS);
+      if (statusOf(error) === 409 && (isComplete || !parent.commit) && now) return now;
+      throw failure(error, " Read the file before you repeat the change.");
+    }
+  }
+}

@@ -1,0 +1,278 @@
+// The only code that talks to S3. Its errors name no path; the caller adds one.
+import { randomUUID } from "node:crypto";
+import type { S3Client, S3ClientConfig } from "@aws-sdk/client-s3";
+import { CairnError, systemCode } from "../../core/errors.ts";
+import { checkLimit } from "../../core/limits.ts";
+import { loadPeer } from "../../core/optional-peer.ts";
+import type { PlainFile } from "../plain.ts";
+
+type Sdk = typeof import("@aws-sdk/client-s3");
+
+interface Connection {
+  sdk: Sdk;
+  client: S3Client;
+}
+
+export interface BucketOptions {
+  bucket: string;
+  client: S3Client | undefined;
+  clientOptions: S3ClientConfig | undefined;
+  timeoutMs: number;
+}
+
+export interface ObjectInfo {
+  key: string;
+  size: number;
+  modifiedAt: number;
+  tag: string;
+}
+
+export interface ObjectPage {
+  objects: ObjectInfo[];
+  /** Each ends in a slash. */
+  folders: string[];
+  /** The server has real folders, and lists one for a while after its last object has gone. */
+  mayListEmptyFolders: boolean;
+}
+
+interface SdkError {
+  name?: string;
+  $metadata?: { httpStatusCode?: number; attempts?: number };
+}
+
+/** Object metadata that tells our own write from another with the same bytes. */
+const WRITE_ID = "cairnfs-write";
+
+const HINTS: Record<string, string> = {
+  NoSuchBucket: "The S3 bucket does not exist.",
+  AbortError: "S3 did not answer in time.",
+  TimeoutError: "S3 did not answer in time.",
+  CredentialsProviderError: "No S3 credentials were found.",
+  InvalidAccessKeyId: "S3 refused the credentials.",
+  SignatureDoesNotMatch: "S3 refused the credentials.",
+  NotImplemented: "This S3 server has no conditional writes.",
+};
+
+const statusOf = (error: unknown): number | undefined => (error as SdkError).$metadata?.httpStatusCode;
+const nameOf = (error: unknown): string => (error as SdkError).name ?? "Error";
+/** The answer to a HEAD has no body to name the cause. */
+const isMissing = (error: unknown): boolean => ["NoSuchKey", "NotFound"].includes(nameOf(error));
+const failedCondition = (error: unknown): boolean => [409, 412].includes(statusOf(error) ?? 0) || isMissing(error);
+
+/** S3 said no to the only request that was sent, so nothing changed. */
+function wasRefused(error: unknown): boolean {
+  return (statusOf(error) ?? 500) < 500 && ((error as SdkError).$metadata?.attempts ?? 1) === 1;
+}
+
+/** The SDK's messages may hold a host or a key, so only the error's name is repeated. */
+function unavailable(cause: unknown): CairnError {
+  if (cause instanceof CairnError) return cause;
+  const name = systemCode(cause) ?? nameOf(cause);
+  return new CairnError("unavailable", {
+    hint: HINTS[nameOf(cause)] ?? `S3 failed (${statusOf(cause) ?? "no answer"}, ${name}).`,
+    cause,
+  });
+}
+
+function objectError(cause: unknown): CairnError {
+  if (nameOf(cause) === "AccessDenied")
+    return new CairnError("denied", { hint: "The bucket's policy forbids it.", cause });
+  if (nameOf(cause) === "InvalidObjectState") return new CairnError("denied", { hint: "It is archived.", cause });
+  return unavailable(cause);
+}
+
+function refusal(cause: unknown): CairnError {
+  if (!failedCondition(cause)) return objectError(cause);
+  return new CairnError("conflict", { hint: "Read it again, then repeat the change.", cause });
+}
+
+/** Never `conflict`: a caller would then make its change a second time. */
+function unknownOutcome(cause: unknown): CairnError {
+  const hint = "S3 did not confirm the change, which may have been made. Read the file before you repeat it.";
+  return new CairnError("unavailable", { hint, cause });
+}
+
+export class Bucket {
+  readonly #options: BucketOptions;
+  readonly #name: { Bucket: string };
+  #connection: Promise<Connection> | undefined;
+  #conditionsChecked: Promise<void> | undefined;
+
+  constructor(options: BucketOptions) {
+    this.#options = options;
+    this.#name = { Bucket: options.bucket };
+  }
+
+  async #call<T>(request: (connection: Connection, limit: { abortSignal: AbortSignal }) => Promise<T>): Promise<T> {
+    const { client, clientOptions = {}, timeoutMs } = this.#options;
+    this.#connection ??= loadPeer("@aws-sdk/client-s3", () => import("@aws-sdk/client-s3")).then((sdk) => ({
+      sdk,
+      client: client ?? new sdk.S3Client(clientOptions),
+    }));
+    const connection = await this.#connection;
+    const limit = new AbortController();
+    const timer = setTimeout(() => limit.abort(), timeoutMs);
+    return request(connection, { abortSignal: limit.signal }).finally(() => clearTimeout(timer));
+  }
+
+  /** A missing bucket also gives nothing, so follow a miss with a listing. */
+  async head(Key: string): Promise<(ObjectInfo & { writeId: string | undefined }) | undefined> {
+    try {
+      const found = await this.#call(({ sdk, client }, limit) =>
+        client.send(new sdk.HeadObjectCommand({ ...this.#name, Key }), limit),
+      );
+      const modifiedAt = found.LastModified?.getTime() ?? 0;
+      return {
+        key: Key,
+        size: found.ContentLength ?? 0,
+        modifiedAt,
+        tag: found.ETag ?? "",
+        writeId: found.Metadata?.[WRITE_ID],
+      };
+    } catch (error) {
+      if (isMissing(error)) return undefined;
+      throw unavailable(error);
+    }
+  }
+
+  async get(Key: string): Promise<PlainFile | undefined> {
+    try {
+      return await this.#call(async ({ sdk, client }, limit) => {
+        const {
+          Body,
+          ContentLength = 0,
+          ETag = "",
+          LastModified,
+        } = await client.send(new sdk.GetObjectCommand({ ...this.#name, Key }), limit);
+        try {
+          checkLimit("fileBytes", ContentLength);
+        } catch (error) {
+          (Body as { destroy?(): void }).destroy?.();
+          throw error;
+        }
+        const bytes = (await Body?.transformToByteArray()) ?? new Uint8Array();
+        // SeaweedFS answers for a folder as for an empty object, but without an ETag.
+        if (ETag === '""') return undefined;
+        return { bytes, modifiedAt: LastModified?.getTime() ?? 0, tag: ETag };
+      });
+    } catch (error) {
+      if (isMissing(error)) return undefined;
+      throw objectError(error);
+    }
+  }
+
+  /** With a delimiter, one level only. */
+  async *pages(query: { Prefix: string; Delimiter?: "/"; MaxKeys?: number }): AsyncGenerator<ObjectPage> {
+    let ContinuationToken: string | undefined;
+    do {
+      const input = { ...this.#name, ...query, ContinuationToken };
+      let server = "";
+      const page = await this.#call(({ sdk, client }, limit) => {
+        const command = new sdk.ListObjectsV2Command(input);
+        command.middlewareStack.add(
+          (next) => async (args) => {
+            const result = await next(args);
+            server = (result.response as { headers?: { server?: string } }).headers?.server ?? "";
+            return result;
+          },
+          { step: "deserialize" },
+        );
+        return client.send(command, limit);
+      }).catch((error) => {
+        throw unavailable(error);
+      });
+      yield {
+        objects: (page.Contents ?? []).map(({ Key = "", Size = 0, LastModified, ETag = "" }) => ({
+          key: Key,
+          size: Size,
+          modifiedAt: LastModified?.getTime() ?? 0,
+          tag: ETag,
+        })),
+        folders: (page.CommonPrefixes ?? []).flatMap(({ Prefix }) => Prefix ?? []),
+        mayListEmptyFolders: server.startsWith("SeaweedFS"),
+      };
+      ContinuationToken = page.IsTruncated ? page.NextContinuationToken : undefined;
+    } while (ContinuationToken);
+  }
+
+  async holdsAny(Prefix: string): Promise<boolean> {
+    for await (const { objects } of this.pages({ Prefix, MaxKeys: 1 })) if (objects.length > 0) return true;
+    return false;
+  }
+
+  /** Removes what a server with real folders keeps of one that has no objects left. False if there is no such thing. */
+  async removeEmptyFolder(Prefix: string): Promise<boolean> {
+    for await (const { objects, folders, mayListEmptyFolders } of this.pages({ Prefix, Delimiter: "/" })) {
+      if (!mayListEmptyFolders || objects.length > 0) return false;
+      for (const folder of folders) if (!(await this.removeEmptyFolder(folder))) return false;
+    }
+    await this.delete(Prefix);
+    return true;
+  }
+
+  /** The SDK may send it again after a lost reply. The condition then fails, and the object tells whose it is. */
+  async put(Key: string, Body: Uint8Array, ContentType: string, ifTag: string | null | undefined): Promise<string> {
+    const writeId = randomUUID();
+    const condition = ifTag === null ? { IfNoneMatch: "*" } : { IfMatch: ifTag };
+    const input = {
+      ...this.#name,
+      Key,
+      Body,
+      ContentLength: Body.length,
+      ContentType,
+      Metadata: { [WRITE_ID]: writeId },
+      ...condition,
+    };
+    try {
+      return (
+        (await this.#call(({ sdk, client }, limit) => client.send(new sdk.PutObjectCommand(input), limit))).ETag ?? ""
+      );
+    } catch (error) {
+      if (wasRefused(error)) throw refusal(error);
+      const found = await this.head(Key).catch(() => undefined);
+      if (found?.writeId === writeId) return found.tag;
+      throw unknownOutcome(error);
+    }
+  }
+
+  async delete(Key: string, IfMatch?: string): Promise<void> {
+    try {
+      await this.#call(({ sdk, client }, limit) =>
+        client.send(new sdk.DeleteObjectCommand({ ...this.#name, Key, IfMatch }), limit),
+      );
+    } catch (error) {
+      if (wasRefused(error)) throw refusal(error);
+      const isGone =
+        failedCondition(error) &&
+        (await this.head(Key).then(
+          (found) => !found,
+          () => false,
+        ));
+      if (!isGone) throw unknownOutcome(error);
+    }
+  }
+
+  /** A server that ignores conditions would lose updates without a sign. Once, it is sent a write that must fail. */
+  checkConditions(prefix: string): Promise<void> {
+    this.#conditionsChecked ??= this.#probe(`${prefix}.cairnfs-probe-${randomUUID()}`).catch((error) => {
+      this.#conditionsChecked = undefined;
+      throw error;
+    });
+    return this.#conditionsChecked;
+  }
+
+  async #probe(Key: string): Promise<void> {
+    const input = { ...this.#name, Key, Body: "", ContentLength: 0, IfMatch: `"${"0".repeat(32)}"` };
+    try {
+      await this.#call(({ sdk, client }, limit) => client.send(new sdk.PutObjectCommand(input), limit));
+    } catch (error) {
+      // A policy may allow only some keys. It then has its say on the real write.
+      if (failedCondition(error) || nameOf(error) === "AccessDenied") return;
+      throw unavailable(error);
+    }
+    await this.delete(Key);
+    throw new CairnError("unavailable", {
+      hint: "This S3 server ignores conditional writes, so nothing is written to it.",
+    });
+  }
+}
