@@ -1,12 +1,15 @@
 import { McpServer } from "@modelcontextprotocol/sdk/server/mcp.js";
 import type { CallToolResult, RequestId } from "@modelcontextprotocol/sdk/types.js";
+import { checkOptions } from "../core/arguments.ts";
 import { packageVersion } from "../core/version.ts";
-import { type AskPerson, callTool, fileTools, type ToolResult } from "../tools/index.ts";
+import { type AskPerson, callTool, fileTools, type Tool, type ToolResult } from "../tools/index.ts";
 import type { Files } from "../workspace/files.ts";
 
 export interface McpServerOptions {
   /** Whether the client's user may approve changes under `ask`. Default true. Set false if only others may. */
   elicitation?: boolean | undefined;
+  /** Default: `fileTools`. For a shell, give `[...fileTools, executeTool()]`. */
+  tools?: readonly Tool[] | undefined;
 }
 
 const ELICITATION_TIMEOUT_MS = 10 * 60 * 1000;
@@ -42,9 +45,11 @@ function elicit({ server }: McpServer, files: Files, relatedRequestId: RequestId
 }
 
 /** An MCP server over one caller's files. Connect it to any transport of the SDK. */
-export function mcpServer(files: Files, { elicitation = true }: McpServerOptions = {}): McpServer {
+export function mcpServer(files: Files, options: McpServerOptions = {}): McpServer {
+  checkOptions(options, ["elicitation", "tools"]);
+  const { elicitation = true, tools = fileTools } = options;
   const mcp = new McpServer({ name: "cairnfs", version: packageVersion() }, { instructions: files.describe() });
-  for (const tool of fileTools) {
+  for (const tool of tools) {
     const { name, title, input, effect, idempotent } = tool;
     // Many clients never show a server's instructions to the model.
     const description = name === "ls" ? `${tool.description}\n\n${files.describe()}` : tool.description;

@@ -23,11 +23,36 @@ export interface BackendOptions {
   description?: string | undefined;
 }
 
+export interface CommandRequest {
+  command: string;
+  /** Aborts when the time is up or the caller gives up. */
+  signal: AbortSignal;
+  /** More than this much of each stream need not be kept. */
+  maxOutputChars: number;
+}
+
+export interface CommandOutput {
+  stdout: string;
+  stderr: string;
+  /** `null` if the command did not end by itself. */
+  exitCode: number | null;
+  /** Some output is left out. */
+  truncated: boolean;
+}
+
+/** Runs real commands beside a backend's files, where no rule can bind them. */
+export interface NativeShell {
+  /** They run on this machine, so they reach every folder and a store that is kept in files. */
+  readonly onHost: boolean;
+  run(scope: Scope, request: CommandRequest): Promise<CommandOutput>;
+}
+
 /** What holds the files of one route. */
 export interface Backend {
   readonly description: string | undefined;
   /** Where the files are, as far as that is known without a context. Routes clash if one's starts with another's. */
   readonly place?: string | undefined;
+  readonly shell?: NativeShell | undefined;
   /** Cheap, and free of I/O. */
   open(scope: Scope): Volume;
 }

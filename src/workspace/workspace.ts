@@ -14,6 +14,7 @@ import { Store } from "../store/store.ts";
 import { type JournalHead, journalHead, type Verification, verify } from "../store/verify.ts";
 import { Approvals } from "./approvals.ts";
 import { Files } from "./files.ts";
+import { checkNativeShell } from "./native-shell.ts";
 import { deleteThread, type ErasureReceipt, erase, exportParty, type PartyExport } from "./privacy.ts";
 import { compileRules, type Rules } from "./rules.ts";
 import { type Explanation, explain, type Reversion, type RevertOptions, reconcile, revert } from "./runs.ts";
@@ -50,6 +51,7 @@ export class Workspace {
     const { routes } = backend instanceof CompositeBackend ? backend : new CompositeBackend({ default: backend });
     this.store = store;
     this.#setup = { ledger: store.ledger, routes, rules: compileRules(rules), fileTurns: new KeyedQueue() };
+    checkNativeShell(this.#setup, rules);
     this.#retention = checkRetention(retention);
     this.approvals = new Approvals(this.#setup);
     this.journal = new Journal(store.ledger);

@@ -1,0 +1,135 @@
+import type { EntryType } from "../backends/backend.ts";
+import { CairnError, hasCode } from "../core/errors.ts";
+import { ancestorsOf, isWithin, joinPaths, type Path, parsePath, stripRoot } from "../core/path.ts";
+import { type Bom, bomOf, decode, encode, tryDecode, UTF8 } from "../core/text.ts";
+import { beneathFile } from "../store/change.ts";
+import { carryOut } from "../workspace/changing.ts";
+import { type Entry, ls } from "../workspace/listing.ts";
+import { checkMayChange } from "../workspace/plan.ts";
+import { readFile, stat } from "../workspace/reading.ts";
+import { remove, transfer } from "../workspace/rearranging.ts";
+import type { View } from "../workspace/view.ts";
+import type { Draft } from "./draft.ts";
+
+/**
+ * What a command can do with a draft. Commands see all text as UTF-8 without a byte order mark, and a file that
+ * they rewrite or add to keeps its own encoding.
+ */
+export class ShellFiles {
+  /** Above 0 while a command runs that needs the bytes as they are, such as sha256sum. */
+  exactReaders = 0;
+  /** Directories that the command asked for. */
+  readonly made = new Set<Path>();
+  readonly #draft: Draft;
+  readonly #view: View;
+  /** What listings and lookups have shown since the last change. */
+  readonly #entries = new Map<string, Entry>();
+  /** The files that the command has read, each with its byte order mark. */
+  readonly #marks = new Map<Path, Bom | undefined>();
+  /** Files that were read as text and are none. What the command saw of them is damaged. */
+  readonly #garbled = new Map<Path, () => unknown>();
+
+  constructor(draft: Draft) {
+    this.#draft = draft;
+    this.#view = draft.view;
+  }
+
+  realPath(path: string): Path {
+    return this.#view.resolve(path).path;
+  }
+
+  isLink(path: string): boolean {
+    return this.#view.resolve(path, { keepLastLink: true }).path !== this.realPath(path);
+  }
+
+  async typeOf(path: string): Promise<EntryType | undefined> {
+    return this.#entries.get(path)?.type ?? this.#view.typeOf(this.#view.resolve(path));
+  }
+
+  async stat(path: string): Promise<Entry> {
+    const entry = this.#entries.get(path) ?? (await stat(this.#view, this.#view.resolve(path)));
+    this.#entries.set(path, entry);
+    return entry;
+  }
+
+  async list(path: string): Promise<Entry[]> {
+    const { entries } = await ls(this.#view, path, {});
+    for (const entry of entries) this.#entries.set(entry.path, entry);
+    return entries;
+  }
+
+  read(rawPath: string, asText: boolean): Promise<Uint8Array> {
+    return readFile(this.#view, rawPath, undefined, ({ path, bytes, encoding }) => {
+      if (this.exactReaders > 0) return bytes;
+      const bom = bomOf(bytes);
+      const isPlain = !bom && encoding === UTF8;
+      const text = asText || !isPlain ? tryDecode(bytes, encoding) : "";
+      if (text === undefined && asText) this.#garbled.set(path, () => decode(bytes, encoding, path));
+      if (text !== undefined) this.#marks.set(path, this.#marks.get(path) ?? bom);
+      return isPlain || text === undefined ? bytes : Buffer.from(text);
+    });
+  }
+
+  /** `content` in the encoding of the file that it goes into, if it is text. */
+  #encoded(content: Uint8Array, path: Path, encoding: string, bom: Bom | undefined, atStart: boolean): Uint8Array {
+    const isPlain = this.exactReaders > 0 || content.length === 0 || (!bom && encoding === UTF8) || bomOf(content);
+    const text = isPlain ? undefined : tryDecode(content);
+    return text === undefined ? content : encode(bom && atStart ? `\uFEFF${text}` : text, bom ?? encoding, path);
+  }
+
+  async write(rawPath: string, content: Uint8Array, append: boolean): Promise<void> {
+    const target = this.#view.resolve(rawPath);
+    const { path } = target;
+    const named = parsePath(rawPath);
+    const alias = named === path ? undefined : named;
+    checkMayChange(this.#view, { path, alias });
+    this.#garbled.get(path)?.();
+    const volume = this.#view.volumeForFile(target);
+    const item = append || this.#marks.has(path) ? (await volume.stat(path, append))?.item : undefined;
+    const bytes = this.#encoded(content, path, volume.encoding, append ? item?.bom : this.#marks.get(path), !append);
+    const inherits = item && { shape: item.shape, expiresAt: item.expiresAt };
+    const action = append ? "append" : "write";
+    const step = { path, alias, volume, action, bytes, append, inherits } as const;
+    await carryOut(this.#view, { operation: action, path, steps: [step] });
+    this.#entries.clear();
+  }
+
+  async makeDirectory(rawPath: string, mayExist: boolean): Promise<void> {
+    const path = this.realPath(rawPath);
+    const type = await this.typeOf(path);
+    if (type === "directory" && mayExist) return;
+    if (type) throw new CairnError("exists", { path });
+    checkMayChange(this.#view, { path });
+    for (const folder of ancestorsOf(path)) if ((await this.typeOf(folder)) === "file") throw beneathFile(path);
+    this.#draft.keepDirectories([path, ...ancestorsOf(path)]);
+    this.made.add(path);
+  }
+
+  async remove(rawPath: string): Promise<void> {
+    const { path } = await remove(this.#view, rawPath, {});
+    this.#draft.remove(path as Path);
+    this.#entries.clear();
+  }
+
+  async transfer(action: "move" | "copy", rawFrom: string, rawTo: string): Promise<void> {
+    const [from, to] = [this.realPath(rawFrom), this.realPath(rawTo)];
+    const isDirectory = (await this.typeOf(from)) === "directory";
+    const isRewrite = !isDirectory && this.#draft.bases.get(from) === null;
+    this.#garbled.get(to)?.();
+    if (isRewrite && this.#marks.get(to)) {
+      // As in `sort a > tmp && mv tmp a`, which must not change the encoding of a.
+      await this.write(rawTo, await this.read(from, false), false);
+      if (action === "move") await this.remove(from);
+      return;
+    }
+    try {
+      await transfer(this.#view, action, rawFrom, rawTo, { overwrite: true });
+    } catch (error) {
+      if (!isDirectory || !hasCode(error, "not_found")) throw error;
+    }
+    const directories = isDirectory ? [from, ...this.#draft.directories].filter((path) => isWithin(path, from)) : [];
+    this.#draft.keepDirectories(directories.map((path) => joinPaths(to, stripRoot(path, from))));
+    if (action === "move" && isDirectory) this.#draft.remove(from);
+    this.#entries.clear();
+  }
+}
