@@ -1,27 +1,18 @@
-import { checkCount, checkOptions } from "../core/arguments.ts";
 import { chunksOf, Pacer } from "../core/concurrency.ts";
-import { hasCode, invalidArgument } from "../core/errors.ts";
+import { hasCode } from "../core/errors.ts";
 import { matchesAny } from "../core/glob.ts";
 import { compareText } from "../core/order.ts";
-import { ancestorsOf, isWithin, type Path, parsePath, ROOT } from "../core/path.ts";
+import { ancestorsOf, isWithin, type Path, ROOT } from "../core/path.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import type { View } from "../workspace/view.ts";
 import { Collection } from "./collection.ts";
 import { Finder, type Lookup } from "./finder.ts";
 import { frontMatterOf } from "./front-matter.ts";
+import { type MemoryOptions, parseMemoryOptions } from "./options.ts";
 import { render } from "./render.ts";
 import { readsOfThread } from "./thread-reads.ts";
 
-export interface MemoryOptions {
-  /** Files to load first, in this order. */
-  sources?: readonly string[] | undefined;
-  /** The instructions of each directory from the root down to this one are loaded. Default `/`. */
-  cwd?: string | undefined;
-  /** The user's own directory, such as `/memories`. Its instructions follow `sources`, and `~/` stands for it. */
-  home?: string | undefined;
-  /** The longest that `text` may be. Default 40,000. */
-  maxChars?: number | undefined;
-}
+export type { MemoryOptions };
 
 export interface Memory {
   /** The same bytes for as long as the same files apply and say the same. Empty if there are none. */
@@ -38,14 +29,7 @@ interface Candidate {
   project: Path | undefined;
 }
 
-const DEFAULT_MAX_CHARS = 40_000;
 const DIRECTORIES_AT_ONCE = 16;
-
-function parseSource(raw: unknown, home: Path | undefined): Path {
-  if (typeof raw !== "string" || !raw.startsWith("~/")) return parsePath(raw);
-  if (!home) throw invalidArgument(`The source ${raw} needs the option home.`);
-  return parsePath(home + raw.slice(1));
-}
 
 /** A directory that the host named: with links resolved, and an error if the context lacks its identity. */
 function namedDirectory(view: View, path: Path, collection: Collection): Path {
@@ -83,16 +67,11 @@ async function addCandidate(collection: Collection, { lookup, project }: Candida
 
 /** Everything is looked up afresh. Only a failure of storage, a missing identity or a bad option throws. */
 export async function loadMemory(files: Files, options: MemoryOptions): Promise<Memory> {
-  checkOptions(options, ["sources", "cwd", "home", "maxChars"]);
-  const { sources: rawSources = [] } = options;
-  if (!Array.isArray(rawSources)) throw invalidArgument('sources must be an array, such as ["/memories/AGENTS.md"].');
-  const maxChars = checkCount("maxChars", options.maxChars, 1) ?? DEFAULT_MAX_CHARS;
-  const home = options.home === undefined ? undefined : parsePath(options.home);
-  const sources = rawSources.map((source) => parseSource(source, home));
+  const { sources, home, maxChars, cwd: namedCwd } = parseMemoryOptions(options);
   const view = viewOf(files);
   const finder = new Finder(view);
   const collection = new Collection(finder, home);
-  const cwd = namedDirectory(view, parsePath(options.cwd ?? ROOT), collection);
+  const cwd = namedDirectory(view, namedCwd, collection);
   const userDirectory = home && namedDirectory(view, home, collection);
 
   const [reads] = await Promise.all([readsOfThread(view), ...sources.map((path) => finder.find(path))]);

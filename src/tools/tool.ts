@@ -1,5 +1,6 @@
 import { z } from "zod";
-import { CairnError, type ErrorCode, hasCode } from "../core/errors.ts";
+import { CairnError, type ErrorCode } from "../core/errors.ts";
+import type { ApprovalRequest } from "../workspace/approvals.ts";
 import type { Files } from "../workspace/files.ts";
 import { type AskPerson, settleRequest } from "./approval.ts";
 
@@ -11,6 +12,8 @@ export interface ToolResult {
   approvalId?: string;
 }
 
+type NextSteps = Partial<Record<ErrorCode, string>>;
+
 export interface Tool<Input extends z.ZodObject = z.ZodObject> {
   name: string;
   title: string;
@@ -20,6 +23,10 @@ export interface Tool<Input extends z.ZodObject = z.ZodObject> {
   effect: "read" | "add" | "change";
   /** A second identical call changes nothing more. */
   idempotent: boolean;
+  /** It acts through `files` alone, so it can be rehearsed to learn whether a call needs approval. */
+  filesOnly?: boolean;
+  /** Advice on failures, where the usual advice would name tools that the model lacks. */
+  nextSteps?: NextSteps;
   run(files: Files, input: z.output<Input>, signal?: AbortSignal): Promise<ToolResult>;
 }
 
@@ -32,7 +39,9 @@ export interface CallOptions {
 /** No result is much longer than this. What is left out is always announced. */
 export const MAX_RESULT_CHARS = 40_000;
 
-const NEXT_STEPS: Partial<Record<ErrorCode, string>> = {
+const PATHS_NAMED = 20;
+
+const NEXT_STEPS: NextSteps = {
   not_found: "Use ls or glob to find the right path.",
   exists: "Choose another name, or edit the file.",
   is_directory: "Use ls to see what is in it, and name a file.",
@@ -44,18 +53,36 @@ const NEXT_STEPS: Partial<Record<ErrorCode, string>> = {
 };
 
 export function defineTool<Input extends z.ZodObject>(tool: Tool<Input>): Tool {
-  return tool;
+  return { filesOnly: true, ...tool };
 }
 
 /** What a model is told about a failure: the virtual path, the cause and its next step. */
-export function errorText(error: CairnError): string {
-  return [error.message, NEXT_STEPS[error.code], `[${error.code}]`].filter(Boolean).join(" ");
+export function errorText(error: CairnError, nextSteps?: NextSteps): string {
+  return [error.message, nextSteps?.[error.code] ?? NEXT_STEPS[error.code], `[${error.code}]`]
+    .filter(Boolean)
+    .join(" ");
 }
 
-function failure(error: unknown): ToolResult {
+/** Anything but a `CairnError` is thrown on: a bug, an abort or an interrupt. */
+export function failure(error: unknown, nextSteps?: NextSteps): ToolResult {
   if (!(error instanceof CairnError)) throw error;
   const pending = error.code === "approval_required" && error.approvalId;
-  return { text: `Error: ${errorText(error)}`, isError: true, ...(pending && { approvalId: pending }) };
+  return { text: `Error: ${errorText(error, nextSteps)}`, isError: true, ...(pending && { approvalId: pending }) };
+}
+
+export function appliedResult({ paths }: ApprovalRequest): ToolResult {
+  return {
+    text: `A person approved the change, and it was applied to ${paths.slice(0, PATHS_NAMED).join(", ")}${paths.length > PATHS_NAMED ? " and more" : ""}.`,
+  };
+}
+
+export function jsonSchemaOf({ input }: Tool): {
+  type: "object";
+  properties: Record<string, object>;
+  required: string[];
+} {
+  const { $schema: _dialect, properties = {}, required = [], ...rest } = z.toJSONSchema(input, { io: "input" });
+  return { ...rest, type: "object", properties: properties as Record<string, object>, required };
 }
 
 /** Validates the input and runs the tool. A `CairnError` becomes a result, so that the model can carry on. */
@@ -70,11 +97,9 @@ export async function callTool(
   try {
     return await tool.run(files, parsed.data, signal);
   } catch (error) {
-    if (!askPerson || !hasCode(error, "approval_required")) return failure(error);
-    return settleRequest(files, error.approvalId as string, askPerson).then(
-      ({ paths }) => ({ text: `A person approved the change, and it was applied to ${paths.join(", ")}.` }),
-      failure,
-    );
+    const result = failure(error, tool.nextSteps);
+    if (!askPerson || !result.approvalId) return result;
+    return settleRequest(files, result.approvalId, askPerson).then(appliedResult, failure);
   }
 }
 

@@ -1,0 +1,66 @@
+import type { BetaRunnableTool } from "@anthropic-ai/sdk/lib/tools/BetaRunnableTool";
+import { ToolError } from "@anthropic-ai/sdk/lib/tools/ToolError";
+import { checkOptions } from "../core/arguments.ts";
+import { invalidArgument } from "../core/errors.ts";
+import type { AskPerson } from "../tools/approval.ts";
+import { memoryCommands } from "../tools/memory-commands.ts";
+import { callTool, failure, jsonSchemaOf, type ToolResult } from "../tools/tool.ts";
+import { chosenTools, type ToolsOptions } from "../tools/toolset.ts";
+import { type Files, viewOf } from "../workspace/files.ts";
+
+export * from "../tools/prompt.ts";
+export type { ToolsOptions } from "../tools/toolset.ts";
+
+export interface MemoryToolOptions {
+  /** Decides a change under `ask` while the call waits. Without it, the model is told that the change is pending. */
+  askPerson?: AskPerson | undefined;
+}
+
+type Content = Awaited<ReturnType<BetaRunnableTool["run"]>>;
+
+/** The SDK's runner turns a `ToolError` into a result with `is_error`. */
+function contentOf({ text, image, isError }: ToolResult): Content {
+  if (isError) throw new ToolError(text);
+  if (!image) return text;
+  const source = { type: "base64", media_type: image.mimeType as "image/png", data: image.base64 } as const;
+  return [
+    { type: "text", text },
+    { type: "image", source },
+  ];
+}
+
+/** Claude's memory tool over what is under /memories, for `client.beta.messages.toolRunner`. */
+export function memoryTool(files: Files, options: MemoryToolOptions = {}): BetaRunnableTool<unknown> {
+  viewOf(files);
+  checkOptions(options, ["askPerson"]);
+  return {
+    type: "memory_20250818",
+    name: "memory",
+    parse: (input) => input,
+    async run(input, context) {
+      const command = memoryCommands.get((input as { command?: string } | null)?.command ?? "");
+      if (!command)
+        return contentOf(failure(invalidArgument(`command must be one of: ${[...memoryCommands.keys()].join(", ")}.`)));
+      return contentOf(await callTool(command, files, input, { ...options, signal: context?.signal ?? undefined }));
+    },
+  };
+}
+
+/** The file tools over the whole tree, for the same runner. */
+export function anthropicTools(
+  files: Files,
+  options: ToolsOptions & MemoryToolOptions = {},
+): BetaRunnableTool<unknown>[] {
+  viewOf(files);
+  return chosenTools(options, ["askPerson"]).map((tool) => ({
+    type: "custom",
+    name: tool.name,
+    description: tool.description,
+    input_schema: jsonSchemaOf(tool),
+    parse: (input) => input,
+    run: async (input, context) =>
+      contentOf(
+        await callTool(tool, files, input, { askPerson: options.askPerson, signal: context?.signal ?? undefined }),
+      ),
+  }));
+}
