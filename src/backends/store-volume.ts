@@ -1,9 +1,9 @@
 import { CairnError } from "../core/errors.ts";
 import { fingerprint } from "../core/hash.ts";
-import { asSegment, joinPaths, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../core/path.ts";
+import { asSegment, childToward, joinPaths, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../core/path.ts";
 import { UTF8 } from "../core/text.ts";
 import type { CatalogEntry } from "../store/catalog.ts";
-import type { Change } from "../store/change.ts";
+import { beneathFile, type Change } from "../store/change.ts";
 import { newContent } from "../store/content.ts";
 import { expiryAfter, hasExpiredItems, sweepExpired } from "../store/expiry.ts";
 import { isPathKey, keys, parseItemRow } from "../store/keys.ts";
@@ -92,23 +92,24 @@ export class StoreVolume implements StagingVolume {
     return inner.endsWith(".json") && parentOf(inner) === ROOT ? this.#keyBehindJsonName(inner) : inner;
   }
 
+  /** An item has one name at a time, so that a rule on that name binds it. */
   async #keyBehindJsonName(inner: Path): Promise<string> {
     const { id } = this.space;
     if (STAND_IN.test(inner)) {
       const looseKeys = (await this.#ledger.rows(keys.looseItems(id))).map((row) => parseItemRow(id, row.key).key);
       const standsFor = looseKeys.find((key) => standInPath(key) === inner);
-      if (standsFor !== undefined) return standsFor;
+      const ownName = standsFor && looseItemPath(standsFor, () => false);
+      if (ownName && (ownName === inner || (await this.#keyBehindJsonName(ownName)) !== standsFor)) return standsFor;
     }
     const loose = looseKeyOf(inner);
     if (isPathKey(loose) || looseItemPath(loose, () => false) !== inner) return inner;
-    const rowKeys = [
+    const [file, directory, item, deletedFile, deletedItem] = await this.#ledger.engine.get([
       keys.item(id, inner),
       keys.directory(id, inner),
       keys.item(id, loose),
       keys.tombstone(id, inner),
       keys.tombstone(id, loose),
-    ];
-    const [file, directory, item, deletedFile, deletedItem] = await this.#ledger.engine.get(rowKeys);
+    ]);
     return !file && !directory && (item || (deletedItem && !deletedFile)) ? loose : inner;
   }
 
@@ -226,6 +227,8 @@ export class StoreVolume implements StagingVolume {
 
   async stage({ path, action, bytes, append, ifVersion, inherits, details }: Step): Promise<Change> {
     const key = await this.keyOf(path);
+    const top = childToward(this.#root, path);
+    if (bytes && top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
     const now = this.#ledger.now();
     const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);
     const before = inherits?.shape ?? current?.shape;

@@ -3,6 +3,7 @@ import type { Backend } from "../backends/backend.ts";
 import { CompositeBackend } from "../backends/composite.ts";
 import { StateBackend } from "../backends/state.ts";
 import { StoreBackend } from "../backends/store.ts";
+import { fingerprint } from "../core/hash.ts";
 import { createFileData } from "../store/values.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import {
@@ -99,6 +100,8 @@ export function isolationCases(fixtures: Fixtures): void {
       await files.edit("/m/prefs.json", "dark", "light");
       await failure(files.write("/m/prefs.json", "not JSON"), "invalid_argument");
       await failure(files.append("/m/prefs.json", "x"), "invalid_argument");
+      await failure(files.write("/m/prefs.json/inside", "x"), "not_directory");
+      await failure(files.read(`/m/item-${fingerprint("prefs")}.json`), "not_found");
       await files.write("/m/new.md", "three");
       expect((await store.get(["n"], "/AGENTS.md"))?.value).toMatchObject({ content: "two", tags: ["kept"] });
       expect((await store.get(["n"], "prefs"))?.value).toEqual({ theme: "light" });
