@@ -1,9 +1,15 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { S3 } from "@aws-sdk/client-s3";
 import { FilesystemBackend, openStore, StateBackend } from "cairnfs";
-import { test } from "vitest";
+import { ContextHubBackend } from "cairnfs/context-hub";
+import { S3Backend } from "cairnfs/s3";
+import { onTestFinished, test } from "vitest";
+import { ENGINE_SERVERS, storeUrl } from "../engines/support.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
+import { hubMock } from "../support/hub-mock.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { describeServer, S3_CREDENTIALS } from "../support/servers.ts";
 import { runModel } from "./run-model.ts";
 
 const inMemory = () => openStore("memory:");
@@ -13,7 +19,7 @@ const freshPaths =
     join(folder, randomUUID());
 
 test("the memory engine behaves as the reference does", ALL_THE_TIME, () =>
-  runModel({ openStore: inMemory, operations: effort(10_000, 800_000) }),
+  runModel({ openStore: inMemory, operations: effort(10_000, 820_000) }),
 );
 
 test("SQLite behaves as the reference does", ALL_THE_TIME, () => {
@@ -33,3 +39,42 @@ test("a folder on disk behaves as the reference does", ALL_THE_TIME, () => {
     operations: effort(2000, 50_000),
   });
 });
+
+test("JSON files behave as the reference does", ALL_THE_TIME, () => {
+  const freshPath = freshPaths();
+  return runModel({ openStore: () => openStore(`file:${freshPath()}`), operations: effort(300, 5000) });
+});
+
+test("Context Hub behaves as the reference does", ALL_THE_TIME, () => {
+  const createBackend = async () =>
+    new ContextHubBackend({ repo: "notes", clientOptions: (await hubMock()).clientOptions });
+  return runModel({ openStore: inMemory, createBackend, operations: effort(200, 3000) });
+});
+
+for (const server of Object.keys(ENGINE_SERVERS)) {
+  describeServer(server, (url) =>
+    test("it behaves as the reference does", ALL_THE_TIME, () =>
+      runModel({ openStore: () => openStore(storeUrl(server, url)), operations: effort(400, 8000) }),
+    ),
+  );
+}
+
+describeServer("s3", (endpoint) =>
+  test("it behaves as the reference does", ALL_THE_TIME, async () => {
+    const client = new S3({
+      endpoint,
+      region: "us-east-1",
+      forcePathStyle: true,
+      defaultsMode: "standard",
+      credentials: S3_CREDENTIALS,
+    });
+    onTestFinished(() => client.destroy());
+    const bucket = `model-${randomUUID()}`;
+    await client.createBucket({ Bucket: bucket });
+    await runModel({
+      openStore: inMemory,
+      createBackend: () => new S3Backend({ bucket, prefix: randomUUID(), client }),
+      operations: effort(200, 3000),
+    });
+  }),
+);
