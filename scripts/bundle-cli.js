@@ -2,109 +2,104 @@
 //
 // The modules that every command needs become one file, and each of them is replaced by a file that re-exports its
 // part. So there is still one copy of every class, whether it is reached from the command, a config or an application.
-import { chmodSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
 
-const dist = resolve(process.argv[2] ?? fileURLToPath(new URL("../dist", import.meta.url)));
-const cli = join(dist, "cli");
+const root = fileURLToPath(new URL("..", import.meta.url));
+const dist = resolve(process.argv[2] ?? join(root, "dist"));
 const library = join(dist, "core", "library.js");
-const main = join(cli, "main.js");
 
-const common = { bundle: true, format: "esm", platform: "node", target: "node20.19", packages: "external" };
+/** Small packages that every command needs. Their licences are copied with them. */
+const INLINED = { commander: "LICENSE", "lru-cache": "LICENSE.md", "sorted-btree": "LICENSE" };
+/** What stands in for these. `require` is quicker than `import`, and can wait until they are used. */
+const REQUIRED = {
+  "better-sqlite3": 'export default require("better-sqlite3");',
+  mime: 'export default new Proxy({}, { get: (_, name) => (...args) => require("mime").default[name](...args) });',
+  "node:child_process": 'export const spawn = (...args) => require("node:child_process").spawn(...args);',
+};
+const PRELUDE = `import { createRequire as createBundleRequire } from "node:module";
+const require = createBundleRequire(import.meta.url);`;
+
+const COMMON = { bundle: true, format: "esm", platform: "node", target: "node20.19", absWorkingDir: dist };
 
 function specifier(folder, file) {
   return `./${relative(folder, file).split(sep).join("/")}`;
 }
 
-/** Leaves an import out of the bundle if `isOutside` says so, and points it at its file from `folder`. */
-function leaveOut(folder, isOutside) {
-  return {
-    name: "leave-out",
-    setup: (bundler) =>
-      bundler.onResolve({ filter: /^\./ }, ({ path, resolveDir, kind }) => {
-        const file = resolve(resolveDir, path);
-        return isOutside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
-      }),
+/** Takes in the files that `isInside` accepts, and points every other import at its file from `folder`. */
+function boundary(folder, isInside, licences = new Set()) {
+  const isOurs = (file) => file.startsWith(dist + sep);
+  const setup = (bundler) => {
+    bundler.onResolve({ filter: /./ }, ({ path, resolveDir, kind, namespace }) => {
+      if (path in INLINED) licences.add(path);
+      if (path in INLINED || kind === "entry-point") return undefined;
+      if (path in REQUIRED && namespace !== "required") return { path, namespace: "required" };
+      if (!path.startsWith(".")) return { path, external: true };
+      const file = resolve(resolveDir, path);
+      return isOurs(file) && !isInside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
+    });
+    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({ contents: REQUIRED[path] }));
+    // A module that looks for files beside itself must still find them after it has moved.
+    bundler.onLoad({ filter: /\.js$/, namespace: "file" }, ({ path }) => {
+      const url = `new URL(${JSON.stringify(specifier(folder, path))}, import.meta.url).href`;
+      return isOurs(path) ? { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) } : undefined;
+    });
   };
+  return { name: "boundary", setup };
 }
 
-/** A module that looks for files beside itself still finds them once it has moved to `folder`. */
-function keepOwnUrl(folder) {
-  return {
-    name: "keep-own-url",
-    setup: (bundler) =>
-      bundler.onLoad({ filter: /\.js$/ }, ({ path }) => {
-        const url = `new URL(${JSON.stringify(specifier(folder, path))}, import.meta.url).href`;
-        return { contents: readFileSync(path, "utf8").replaceAll("import.meta.url", url) };
-      }),
-  };
-}
-
-/** The files that the entry points load at once. */
-async function loadedBy(entryPoints) {
-  const plugins = [leaveOut(dist, (_file, kind) => kind === "dynamic-import")];
-  const options = { ...common, absWorkingDir: dist, outdir: dist, write: false, metafile: true, plugins };
-  const { metafile } = await build({ ...options, entryPoints });
-  return Object.keys(metafile.inputs).map((file) => join(dist, file));
-}
-
-async function exportsOf(files) {
-  const options = { format: "esm", absWorkingDir: dist, outdir: dist, write: false, metafile: true };
-  const { metafile } = await build({ ...options, entryPoints: files });
-  return Object.values(metafile.outputs).map(({ entryPoint, exports }) => ({ file: join(dist, entryPoint), exports }));
-}
-
-function write(file, contents) {
-  mkdirSync(dirname(file), { recursive: true });
-  writeFileSync(file, contents);
-}
-
-async function bundleLibrary() {
-  const files = await loadedBy(["index.js", "config/config-file.js"]);
-  const modules = await exportsOf(files);
-  const reexport = (index, from, spell) =>
-    `export { ${modules[index].exports.map((name) => spell(name, `${name}$${index}`)).join(", ")} } from "${from}";\n`;
-  const contents = modules.map(({ file }, index) =>
-    reexport(index, specifier(dist, file), (name, alias) => `${name} as ${alias}`),
-  );
-  await build({
-    ...common,
-    stdin: { contents: contents.join(""), resolveDir: dist },
-    absWorkingDir: dist,
-    outfile: library,
-    plugins: [leaveOut(dirname(library), (file) => !files.includes(file)), keepOwnUrl(dirname(library))],
-  });
-  for (const [index, { file }] of modules.entries())
-    write(
-      file,
-      reexport(index, specifier(dirname(file), library), (name, alias) => `${alias} as ${name}`),
-    );
-  return files;
-}
-
-/** Joins an entry point, in place, with the modules that are its own. What it loads later stays in files apart. */
-async function bundleEntry(entry, isOwn, joined) {
-  const folder = dirname(entry);
+async function bundle(outfile, input, isInside) {
+  const licences = new Set();
   const { outputFiles } = await build({
-    ...common,
-    entryPoints: [entry],
-    absWorkingDir: dist,
-    outdir: folder,
-    splitting: true,
-    chunkNames: "[name]-[hash]",
+    ...COMMON,
+    ...input,
+    outfile,
     write: false,
-    plugins: [leaveOut(folder, (file) => !isOwn(file) && !joined.includes(file)), keepOwnUrl(folder)],
+    banner: { js: PRELUDE },
+    plugins: [boundary(dirname(outfile), isInside, licences)],
   });
-  for (const { path, contents } of outputFiles) write(path, contents);
+  const notices = [...licences].map(
+    (name) => `\n/*! Includes ${name}:\n\n${readFileSync(join(root, "node_modules", name, INLINED[name]), "utf8")}*/\n`,
+  );
+  writeFileSync(outfile, outputFiles[0].text + notices.join(""));
 }
 
-const joined = await bundleLibrary();
-// Apart from the library, which loads no database driver.
-const sqlite = join(dist, "engines", "sqlite.js");
-const ofSqlite = await loadedBy([sqlite]).then((files) => files.filter((file) => file.startsWith(dirname(sqlite))));
-await bundleEntry(sqlite, (file) => ofSqlite.includes(file), joined);
-await bundleEntry(main, (file) => file.startsWith(cli + sep), joined);
-for (const folder of ["actions", "commands"]) rmSync(join(cli, folder), { recursive: true });
-chmodSync(main, 0o755);
+/** Our modules that the entry points load at once, each with the names that it exports. */
+async function loadedBy(entryPoints) {
+  const inspect = async (options) =>
+    (await build({ ...COMMON, outdir: dist, write: false, metafile: true, ...options })).metafile;
+  const { inputs } = await inspect({ entryPoints, plugins: [boundary(dist, (_, kind) => kind !== "dynamic-import")] });
+  const files = Object.keys(inputs).filter((file) => !/^(?:\.\.|required:)/.test(file));
+  const { outputs } = await inspect({ entryPoints: files, bundle: false });
+  return Object.values(outputs).map(({ entryPoint, exports }) => ({ file: join(dist, entryPoint), exports }));
+}
+
+const modules = await loadedBy(["./index.js", "./config/config-file.js", "./core/version.js"]);
+const isJoined = (file) => modules.some((module) => module.file === file);
+
+function reexport(index, from, spell) {
+  const names = modules[index].exports.map((name) => spell(name, `${name}$${index}`));
+  return `export { ${names.join(", ")} } from "${from}";\n`;
+}
+
+const everything = modules.map(({ file }, index) =>
+  reexport(index, specifier(dist, file), (name, alias) => `${name} as ${alias}`),
+);
+await bundle(library, { stdin: { contents: everything.join(""), resolveDir: dist } }, isJoined);
+for (const [index, { file }] of modules.entries())
+  writeFileSync(
+    file,
+    reexport(index, specifier(dirname(file), library), (name, alias) => `${alias} as ${name}`),
+  );
+
+// SQLite stays apart from the library, which loads no database driver. An action is in the command's file, and is
+// evaluated only when it runs. What else is loaded on demand, such as the servers, stays where it is.
+const actions = join(dist, "cli", "actions", sep);
+for (const entry of [join(dist, "engines", "sqlite.js"), join(dist, "cli", "main.js")]) {
+  const isOwn = (file, kind) =>
+    kind === "dynamic-import" ? file.startsWith(actions) : file.startsWith(dirname(entry) + sep);
+  await bundle(entry, { entryPoints: [entry] }, (file, kind) => isJoined(file) || isOwn(file, kind));
+}
+chmodSync(join(dist, "cli", "main.js"), 0o755);

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
-import { createWriteStream, lstatSync, renameSync, rmSync } from "node:fs";
+import { lstatSync, renameSync, rmSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { CairnError } from "../core/errors.ts";
 
 export function checkVacant(file: string, overwrite: boolean | undefined): void {
@@ -17,7 +17,7 @@ export async function writeHostFile(file: string, pieces: Iterable<string | Uint
   const draft = join(dirname(file), `.cairnfs-${randomUUID()}`);
   const kept = mode ?? lstatSync(file, { throwIfNoEntry: false })?.mode;
   try {
-    await pipeline(pieces, createWriteStream(draft, { flags: "wx", mode: kept }));
+    await writeFile(draft, pieces, { flag: "wx", mode: kept });
     renameSync(draft, file);
   } catch (error) {
     rmSync(draft, { force: true });

@@ -3,13 +3,7 @@ import { dirname } from "node:path";
 import { localPathOf, showUrl } from "../../config/store-url.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { resolveStoreUrl } from "../../engines/open.ts";
-import {
-  type CopyReport,
-  copyStore,
-  type ImportFromOptions,
-  type ImportReport,
-  importFrom,
-} from "../../import/index.ts";
+import type { CopyReport, ImportFromOptions, ImportReport } from "../../import/index.ts";
 import { EXIT } from "../failure.ts";
 import { counted, namespaceText } from "../format.ts";
 import type { Invocation, OperatorSession } from "../invocation.ts";
@@ -60,6 +54,7 @@ export async function backup(call: Invocation, [target]: [string]): Promise<void
     mkdirSync(dirname(file), { recursive: true });
     writeFileSync(file, "", { flag: "wx", mode: 0o600 });
   }
+  const { copyStore } = await import("../../import/index.ts");
   const report = await call.terminal.progress("Backing up", (tell) =>
     copyStore(session.workspace.store, url, { onProgress: (progress) => tell(statusOf(progress)) }),
   );
@@ -79,6 +74,7 @@ export async function importSource(
   const session = await call.open({ create: true });
   // A LangGraph store may share its database with this one.
   if (options.format !== "langgraph") checkIsAnother(url, session);
+  const { importFrom } = await import("../../import/index.ts");
   const report = await call.terminal.progress("Importing", (tell) =>
     importFrom(source, session.workspace.store, { ...options, onProgress: (progress) => tell(statusOf(progress)) }),
   );
