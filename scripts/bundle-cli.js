@@ -3,6 +3,7 @@
 // The modules that every command needs become one file, and each of them is replaced by a file that re-exports its
 // part. So there is still one copy of every class, whether it is reached from the command, a config or an application.
 import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -13,12 +14,14 @@ const library = join(dist, "core", "library.js");
 
 /** Small packages that every command needs. Their licences are copied with them. */
 const INLINED = { commander: "LICENSE", "lru-cache": "LICENSE.md", "sorted-btree": "LICENSE" };
-/** What stands in for these. `require` is quicker than `import`, and can wait until they are used. */
+/** What stands in for these. `require` is quicker than `import`, for Node's own modules too, and can wait until they are used. */
 const REQUIRED = {
   "better-sqlite3": 'export default require("better-sqlite3");',
   mime: 'export default new Proxy({}, { get: (_, name) => (...args) => require("mime").default[name](...args) });',
   "node:child_process": 'export const spawn = (...args) => require("node:child_process").spawn(...args);',
 };
+/** Features that `Files` calls through one asynchronous function, and that few commands use. They load on first use. */
+const DEFERRED = { "../memory/load.js": "loadMemory", "../search/files.js": "searchFiles" };
 const PRELUDE = `import { createRequire as createBundleRequire } from "node:module";
 const require = createBundleRequire(import.meta.url);`;
 
@@ -28,6 +31,12 @@ function specifier(folder, file) {
   return `./${relative(folder, file).split(sep).join("/")}`;
 }
 
+/** Importing one of Node's modules reads all its members, and some of those load further modules. */
+function builtin(name) {
+  const members = Object.keys(createRequire(import.meta.url)(name));
+  return members.map((member) => `export const ${member} = /* @__PURE__ */ (() => require("${name}").${member})();`).join("\n");
+}
+
 /** Takes in the files that `isInside` accepts, and points every other import at its file from `folder`. */
 function boundary(folder, isInside, licences = new Set()) {
   const isOurs = (file) => file.startsWith(dist + sep);
@@ -35,12 +44,17 @@ function boundary(folder, isInside, licences = new Set()) {
     bundler.onResolve({ filter: /./ }, ({ path, resolveDir, kind, namespace }) => {
       if (path in INLINED) licences.add(path);
       if (path in INLINED || kind === "entry-point") return undefined;
-      if (path in REQUIRED && namespace !== "required") return { path, namespace: "required" };
+      if (namespace !== "required" && (path in REQUIRED || (isBuiltin(path) && kind === "import-statement"))) return { path, namespace: "required" };
+      if (path in DEFERRED && kind === "import-statement") return { path, namespace: "deferred" };
       if (!path.startsWith(".")) return { path, external: true };
       const file = resolve(resolveDir, path);
       return isOurs(file) && !isInside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
     });
-    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({ contents: REQUIRED[path] }));
+    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({ contents: REQUIRED[path] ?? builtin(path) }));
+    bundler.onLoad({ filter: /./, namespace: "deferred" }, ({ path }) => ({
+      contents: `export const ${DEFERRED[path]} = async (...args) => (await import("${path}")).${DEFERRED[path]}(...args);`,
+      resolveDir: join(dist, "workspace"),
+    }));
     // A module that looks for files beside itself must still find them after it has moved.
     bundler.onLoad({ filter: /\.js$/, namespace: "file" }, ({ path }) => {
       const url = `new URL(${JSON.stringify(specifier(folder, path))}, import.meta.url).href`;
@@ -57,6 +71,9 @@ async function bundle(outfile, input, isInside) {
     ...input,
     outfile,
     write: false,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 120,
     banner: { js: PRELUDE },
     plugins: [boundary(dirname(outfile), isInside, licences)],
   });
@@ -71,7 +88,7 @@ async function loadedBy(entryPoints) {
   const inspect = async (options) =>
     (await build({ ...COMMON, outdir: dist, write: false, metafile: true, ...options })).metafile;
   const { inputs } = await inspect({ entryPoints, plugins: [boundary(dist, (_, kind) => kind !== "dynamic-import")] });
-  const files = Object.keys(inputs).filter((file) => !/^(?:\.\.|required:)/.test(file));
+  const files = Object.keys(inputs).filter((file) => !/^(?:\.\.|\w+:)/.test(file));
   const { outputs } = await inspect({ entryPoints: files, bundle: false });
   return Object.values(outputs).map(({ entryPoint, exports }) => ({ file: join(dist, entryPoint), exports }));
 }

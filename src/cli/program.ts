@@ -71,9 +71,12 @@ function buildProgram(args: readonly string[], streams: Streams, run: Runner): C
     })
     .addHelpText("after", EPILOGUE)
     .exitOverride();
+  // Setting up a command takes time, so a line that names one and asks for no help gets no other.
+  const isNamed = ({ usage }: CommandSpec): boolean => args.includes(usage.split(" ")[0] as string);
+  const needsAll = !Object.values(GROUPS).flat().some(isNamed) || args.some((arg) => /^(?:--help|-h|help)$/.test(arg));
   for (const [heading, specs] of Object.entries(GROUPS)) {
     program.commandsGroup(heading);
-    for (const spec of specs) register(program, spec, run);
+    for (const spec of specs) if (needsAll || isNamed(spec)) register(program, spec, run);
   }
   program.commandsGroup("Servers:");
   addMcpCommand(program);

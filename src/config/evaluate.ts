@@ -1,10 +1,14 @@
 import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
 import { dirname, extname, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import { lazyModule } from "../core/lazy.ts";
 
 // Required, because jiti's ES module entry takes longer to load.
 const jiti = lazyModule<typeof import("jiti")>("jiti");
 const manifest = lazyModule<{ exports: Record<string, { default?: string }> }>("../../package.json");
+
+const LEADING_COMMENTS = /^(?:\s|\/\/.*\n|\/\*[\s\S]*?\*\/)*/;
+const NEEDS_A_LOADER = /\b(?:import|require|module|exports|__dirname|__filename)\b|\bfrom\s*["']/;
 
 /** The running copy of cairnfs and its subpaths, each loaded when a config asks for it. */
 function ownModules(): Record<string, unknown> {
@@ -31,15 +35,20 @@ function cacheFolder(folder: string): string | false {
   }
 }
 
+function load(file: string, text: string): unknown {
+  // JavaScript that stands alone needs no compiler, which takes as long to load as a command takes to run.
+  if (/\.m?js$/.test(file) && !NEEDS_A_LOADER.test(text.replace(LEADING_COMMENTS, "")))
+    return import(`data:text/javascript,${encodeURIComponent(`${text}\n//# sourceURL=${pathToFileURL(file)}`)}`);
+  const loader = jiti().createJiti(file, { fsCache: cacheFolder(dirname(file)), virtualModules: ownModules() });
+  return loader.evalModule(text, { filename: file, async: true, forceTranspile: true });
+}
+
 /**
  * Runs a TypeScript or JavaScript config and gives what it exports. It gets the running copy of cairnfs, so its classes
  * are the command's own, and it works under npx with nothing installed.
  */
 export async function evaluateModule(file: string, text: string): Promise<unknown> {
-  const loader = jiti().createJiti(file, { fsCache: cacheFolder(dirname(file)), virtualModules: ownModules() });
-  const module = (await loader.evalModule(text, { filename: file, async: true, forceTranspile: true })) as {
-    default?: unknown;
-  };
+  const module = (await load(file, text)) as { default?: unknown };
   const exported = await (module.default ?? module);
   return typeof exported === "function" ? exported() : exported;
 }

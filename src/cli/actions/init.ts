@@ -10,9 +10,9 @@ const URL_VARIABLE = "CAIRNFS_STORE";
 
 const template = (store: string): string => `// The cairnfs command, its MCP server and its console read this file.
 // Relative paths start at this file's folder. "cairnfs doctor" shows what each route resolves to.
-import { defineConfig } from "cairnfs";
 
-export default defineConfig({
+/** @type {import("cairnfs").Config} */
+export default {
   // Holds memories, thread files, history and the journal.
   // One of sqlite:PATH, file:FOLDER, postgres://, mysql://, redis:// and mongodb://.
   // Keep passwords out of this file: store: process.env.${URL_VARIABLE}
@@ -37,12 +37,12 @@ export default defineConfig({
 
   // What "cairnfs gc" removes from history. Without this, every version is kept.
   // retention: { maxVersions: 100, maxAgeSeconds: 90 * 24 * 60 * 60 },
-});
+};
 `;
 
 export async function init(call: Invocation): Promise<void> {
   const { dir = ".", config, store = DEFAULT_STORE_URL } = call.options;
-  const file = resolve(config ?? join(dir, "cairnfs.config.ts"));
+  const file = resolve(config ?? join(dir, "cairnfs.config.js"));
   if (!/\.m?[jt]s$/.test(file)) throw invalidArgument("A config with comments ends in .ts or .js.");
   const folder = dirname(file);
   const existing = findConfigFile(folder);
@@ -52,9 +52,7 @@ export async function init(call: Invocation): Promise<void> {
   await (await openWorkspace({ store }, folder)).close();
   const isSecret = showUrl(store) !== store;
   writeFileSync(file, template(isSecret ? `process.env.${URL_VARIABLE}` : JSON.stringify(store)), { flag: "wx" });
-  // It holds the compiled config, and the store unless that is elsewhere. Neither belongs in a repository.
-  mkdirSync(join(folder, ".cairnfs"), { recursive: true });
-  writeFileSync(join(folder, ".cairnfs", ".gitignore"), "*\n");
+  if (store === DEFAULT_STORE_URL) writeFileSync(join(folder, ".cairnfs", ".gitignore"), "*\n");
   await call.show({ config: file, store: showUrl(store) }, () => [
     `Wrote ${file}. Its store is ${showUrl(store)}.`,
     ...(isSecret ? [`The URL may hold a password, so it is not in the file. Put it in $${URL_VARIABLE}.`] : []),

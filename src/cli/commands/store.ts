@@ -63,7 +63,7 @@ const ITEM_COMMANDS: CommandSpec[] = [
 export const STORE_COMMANDS: CommandSpec[] = [
   {
     usage: "init",
-    summary: "write a commented cairnfs.config.ts, and create its store",
+    summary: "write a commented cairnfs.config.js, and create its store",
     examples: ["cairnfs init", "cairnfs init --store sqlite:agent.db"],
     load: async () => (await import("../actions/init.ts")).init,
   },
