@@ -34,7 +34,9 @@ function specifier(folder, file) {
 /** Importing one of Node's modules reads all its members, and some of those load further modules. */
 function builtin(name) {
   const members = Object.keys(createRequire(import.meta.url)(name));
-  return members.map((member) => `export const ${member} = /* @__PURE__ */ (() => require("${name}").${member})();`).join("\n");
+  return members
+    .map((member) => `export const ${member} = /* @__PURE__ */ (() => require("${name}").${member})();`)
+    .join("\n");
 }
 
 /** Takes in the files that `isInside` accepts, and points every other import at its file from `folder`. */
@@ -44,13 +46,16 @@ function boundary(folder, isInside, licences = new Set()) {
     bundler.onResolve({ filter: /./ }, ({ path, resolveDir, kind, namespace }) => {
       if (path in INLINED) licences.add(path);
       if (path in INLINED || kind === "entry-point") return undefined;
-      if (namespace !== "required" && (path in REQUIRED || (isBuiltin(path) && kind === "import-statement"))) return { path, namespace: "required" };
+      if (namespace !== "required" && (path in REQUIRED || (isBuiltin(path) && kind === "import-statement")))
+        return { path, namespace: "required" };
       if (path in DEFERRED && kind === "import-statement") return { path, namespace: "deferred" };
       if (!path.startsWith(".")) return { path, external: true };
       const file = resolve(resolveDir, path);
       return isOurs(file) && !isInside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
     });
-    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({ contents: REQUIRED[path] ?? builtin(path) }));
+    bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
+      contents: REQUIRED[path] ?? builtin(path),
+    }));
     bundler.onLoad({ filter: /./, namespace: "deferred" }, ({ path }) => ({
       contents: `export const ${DEFERRED[path]} = async (...args) => (await import("${path}")).${DEFERRED[path]}(...args);`,
       resolveDir: join(dist, "workspace"),

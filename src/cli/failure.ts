@@ -78,6 +78,7 @@ function messageFor({ code, path, hint, approvalId, message }: CairnError): stri
     return `${subject}waits for approval, so nothing has changed yet. To apply it: cairnfs approvals approve ${approvalId}`;
   if (code === "denied")
     return `${subject}access denied. ${hint ? `${hint.split(/(?<=\.) /)[0]} ` : ""}--admin lifts the rules.`;
+  if (code === "not_found" && path && !path.startsWith("/")) return `${path} does not exist.${hint ? ` ${hint}` : ""}`;
   return code === "invalid_argument" && hint ? subject + hint : message;
 }
 

@@ -38,7 +38,7 @@ export async function loadConfigFile(file: string): Promise<Config | Workspace> 
   }
   if (loaded instanceof Workspace) return loaded;
   if (isPlainObject(loaded)) return { ...loaded };
-  if ((loaded as object | undefined)?.constructor.name === "Workspace") {
+  if ((loaded as object | undefined)?.constructor?.name === "Workspace") {
     throw invalidArgument(
       `${basename(file)} exports a Workspace from another copy of cairnfs. Run the project's own: npx cairnfs.`,
     );

@@ -1,6 +1,7 @@
 import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
 import { dirname, extname, join } from "node:path";
 import { pathToFileURL } from "node:url";
+import { isPlainObject } from "../core/arguments.ts";
 import { lazyModule } from "../core/lazy.ts";
 
 // Required, because jiti's ES module entry takes longer to load.
@@ -49,6 +50,8 @@ function load(file: string, text: string): unknown {
  */
 export async function evaluateModule(file: string, text: string): Promise<unknown> {
   const module = (await load(file, text)) as { default?: unknown };
-  const exported = await (module.default ?? module);
+  // An empty file must not pass for a config without rules.
+  if (typeof module === "object" && Object.keys(module).length === 0 && isPlainObject(module)) return undefined;
+  const exported = await ("default" in module ? module.default : module);
   return typeof exported === "function" ? exported() : exported;
 }

@@ -1,4 +1,4 @@
-import type { GrepMatch, GrepOptions } from "../../workspace/grep.ts";
+import type { GrepMatch, GrepOptions, GrepResult } from "../../workspace/grep.ts";
 import { EXIT } from "../failure.ts";
 import { counted } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
@@ -25,6 +25,12 @@ function* grepLines(matches: readonly GrepMatch[], withContext: boolean): Genera
   }
 }
 
+async function remarkOnGaps(call: Invocation, { truncated, skipped }: Omit<GrepResult, "matches">): Promise<void> {
+  if (truncated) await call.remark("There is more. A higher --limit shows it.");
+  if (skipped.length > 0)
+    await call.remark(`Passed over ${counted(skipped.length, "file")} that cannot be read as text. --json lists them.`);
+}
+
 export async function grep(
   call: Invocation,
   [pattern, path]: [string, string?],
@@ -32,12 +38,22 @@ export async function grep(
 ): Promise<void> {
   const { files } = await call.open();
   const result = await call.terminal.progress("Searching", () => files.grep(pattern, { ...options, path, limit }));
-  const { matches, truncated, skipped } = result;
+  const { matches } = result;
   if (matches.length === 0) call.exitCode = EXIT.nothingFound;
   await call.show(result, () =>
     filesWithMatches ? new Set(matches.map((match) => match.path)) : grepLines(matches, Boolean(options.context)),
   );
-  if (truncated) await call.remark("There is more: --limit cut the list short.");
-  if (skipped.length > 0)
-    await call.remark(`Passed over ${counted(skipped.length, "file")} that cannot be read as text. --json lists them.`);
+  await remarkOnGaps(call, result);
+}
+
+export async function search(
+  call: Invocation,
+  [query, path]: [string, string?],
+  { limit }: { limit?: number },
+): Promise<void> {
+  const { files } = await call.open();
+  const result = await call.terminal.progress("Searching", () => files.search(query, { path, limit }));
+  if (result.hits.length === 0) call.exitCode = EXIT.nothingFound;
+  await call.show(result, () => result.hits.map((hit) => lineOf(hit.path, hit.line, ":", hit.snippet)));
+  await remarkOnGaps(call, result);
 }

@@ -77,6 +77,13 @@ export const FILE_COMMANDS: CommandSpec[] = [
     load: async () => (await import("../actions/find.ts")).grep,
   },
   {
+    usage: "search <query> [path]",
+    summary: "find the files that fit some words best",
+    options: [["-n, --limit <count>", "show at most this many (default: 10)", wholeNumber(1)]],
+    examples: ['cairnfs search "deploy checklist" /memories --user alice'],
+    load: async () => (await import("../actions/find.ts")).search,
+  },
+  {
     usage: "memory",
     summary: "show the memory that a model would be given, and the files that it comes from",
     about: "Give the options that the application gives. --thread adds the instructions that its reads brought in.",
