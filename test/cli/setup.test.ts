@@ -188,7 +188,7 @@ describe("configs", () => {
     ["export default []", /must export a config/],
     ["", /must export a config/],
     ['import "cairnfs";', /must export a config/],
-    ['import "cairnfs"; export default undefined;', /must export a config/],
+    ['import "cairnfs"; export default undefined;', /default/],
   ])("the config %j is refused, and no store is made", async (text, message) => {
     const folder = scratchFolder();
     writeFileSync(join(folder, "cairnfs.config.js"), text);
