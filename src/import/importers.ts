@@ -95,6 +95,10 @@ export async function importExport(
   return withStore(to, ({ ledger }) => importItems(records, ledger, options));
 }
 
+function ownTableIn(source: string): string {
+  return isPostgres(source) ? (new URLSearchParams(source.split("?")[1]).get("table") ?? "cairnfs") : "cairnfs_rows";
+}
+
 async function formatOf(source: string, schema: string | undefined): Promise<ImportFormat> {
   if (!isUrl(source)) {
     checkExists(source);
@@ -102,7 +106,7 @@ async function formatOf(source: string, schema: string | undefined): Promise<Imp
     if (/\.json$/i.test(source)) return "export";
   } else if (!isPostgres(source) && !source.startsWith("sqlite:")) return "cairnfs";
   return withDatabase(source, schema, async (database) => {
-    const isOurs = [...database.columns.keys()].some((table) => table.startsWith("cairnfs_"));
+    const isOurs = database.columns.has(ownTableIn(source));
     if (isOurs && holdsLangGraphStore(database)) {
       throw invalidArgument('The source holds two stores. Name the format: "langgraph" or "cairnfs".');
     }

@@ -1,6 +1,7 @@
 // Reads what `workspace.export` produced.
 import { z } from "zod";
 import { invalidArgument } from "../core/errors.ts";
+import { sha256 } from "../core/hash.ts";
 import { newContent } from "../store/content.ts";
 import { isPathKey } from "../store/keys.ts";
 import type { Party } from "../store/space.ts";
@@ -22,11 +23,20 @@ const File = Address.extend({
     .refine((text) => text.isWellFormed(), "Broken Unicode")
     .optional(),
   base64: z.base64().optional(),
-  history: z.array(z.object({ at: z.string(), deleted: z.boolean() })),
+  history: z.array(z.object({ at: z.string(), deleted: z.boolean(), context: z.looseObject({}) })),
 });
 
 function complaint({ issues: [issue] }: z.ZodError): string {
   return `${issue?.message} at "${issue?.path.join(".")}".`;
+}
+
+/** Whether `store.put` would write exactly this text. */
+function isStoredValue(text: string): boolean {
+  try {
+    return contentOfValue("", JSON.parse(text)).piece.hash === sha256(text);
+  } catch {
+    return false;
+  }
 }
 
 function itemOf(raw: unknown, party: Party): SourceItem {
@@ -39,7 +49,9 @@ function itemOf(raw: unknown, party: Party): SourceItem {
   }
   const lastDeletion = history.findIndex((entry) => entry.deleted);
   const life = lastDeletion < 0 ? history : history.slice(0, lastDeletion);
-  const isValue = text !== undefined && !isPathKey(key);
+  // Under a path, a value differs from a JSON file only in that no caller of a workspace made it.
+  const wasPut = Object.keys(life.at(-1)?.context ?? {}).length === 0;
+  const isValue = text !== undefined && (!isPathKey(key) || (wasPut && isStoredValue(text)));
   const [tenantId, userId] = namespace.map((label) => label || undefined);
   return {
     kind,

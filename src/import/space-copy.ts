@@ -76,7 +76,8 @@ export class SpaceCopy {
     const space = this.#space;
     const { sourceHead } = this.#options;
     [this.#spaceRow] = await this.#source.engine.get([keys.space(space)]);
-    await this.#compareBlobs();
+    await this.#compareLarge(keys.blobs(space));
+    await this.#compareLarge(keys.vectors(space));
     await this.#compare(prefixRange(keys.allVersions(space)));
     await this.#compare({ from: keys.journal(space), to: keys.head(space) }, (row) => this.#noteRequests(row));
     await this.#compare(prefixRange(keys.tombstones(space)));
@@ -113,10 +114,13 @@ export class SpaceCopy {
     }
   }
 
-  async #compareBlobs(): Promise<void> {
-    for await (const pairs of this.#pairs(prefixRange(keys.blobs(this.#space)), false)) {
+  /** Their data is fetched a few rows at a time, and only where the target lacks it. */
+  async #compareLarge(prefix: string): Promise<void> {
+    for await (const pairs of this.#pairs(prefixRange(prefix), false)) {
       for (const { key, source } of pairs) if (!source) this.#writer.replace(key, undefined);
-      await this.#addBlobs(pairs.flatMap(({ key, target }) => (target ? [] : key)));
+      await this.#addBlobs(
+        pairs.flatMap(({ key, source, target }) => (source && source.value !== target?.value ? key : [])),
+      );
     }
   }
 

@@ -5,8 +5,10 @@ import { copyStore, importFrom } from "cairnfs/import";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
+import { storeUrl } from "../engines/support.ts";
 import { failingAfter, hookedStore } from "../support/failing-engine.ts";
 import { scratchFolder } from "../support/scratch.ts";
+import { describeServer } from "../support/servers.ts";
 
 const long = (word) => `${word} 季度报告 `.repeat(100);
 const caller = (userId, runId) => ({ userId, threadId: "t", runId });
@@ -71,6 +73,43 @@ test("a backup and its restore keep history, journal, thread files and requests"
   await restored.workspace.approvals.approve(approvalId, { by: "bob" });
   expect(await textOf(restored.workspace.as(caller("ann")), "/shared/final-one.md")).toBe(long("final"));
   expect((await restored.workspace.verify({ head })).ok).toBe(true);
+});
+
+for (const server of ["postgres", "mysql", "redis", "mongodb"]) {
+  describeServer(server, (url) =>
+    test("a store goes there and back", () => goThereAndBack(storeUrl(server, url), 1100)),
+  );
+}
+
+test("a store goes to JSON files and back", () => goThereAndBack(`file:${scratchFolder()}`, 20));
+
+async function goThereAndBack(url, items) {
+  const [source, back] = [await side(), await side()];
+  await work(source.workspace, "ann", "one");
+  await work(source.workspace, "bob", "two");
+  await source.workspace.as(caller("ann")).write("/me/large.bin", Buffer.alloc(6 << 20, "0123456789abcdefg"));
+  await source.store.batch(times(items, (n) => ({ type: "put", namespace: ["bulk"], key: `k${n}`, value: { n } })));
+  await copyStore(source.store, url);
+  await source.workspace.erase({ userId: "bob" });
+  expect(await copyStore(source.store, url)).toMatchObject({ removed: 3, skipped: [] });
+  expect(await importFrom(url, back.store)).toMatchObject({ format: "cairnfs", skipped: [] });
+  expect(await rowsOf(back.store)).toEqual(await rowsOf(source.store));
+}
+
+test("embeddings are copied, and erased with their owner", async () => {
+  const [source, target] = [await side(), await side()];
+  const embedding = await openStore(source.inner, { embed: async (texts) => texts.map(() => [1, 0]) });
+  const files = workspaceOn(embedding).as(caller("ann"));
+  await files.write("/me/a.md", "a note");
+  await files.search("note", { path: "/me" });
+  await embedding.ledger.flush();
+  const vectorsIn = async ({ store }) => (await rowsOf(store)).filter(([key]) => key.startsWith("e"));
+  await copyStore(source.store, target.store);
+  expect(await vectorsIn(target)).toHaveLength(1);
+  expect(await vectorsIn(target)).toEqual(await vectorsIn(source));
+  await source.workspace.erase({ userId: "ann" });
+  await copyStore(source.store, target.store);
+  expect(await vectorsIn(target)).toEqual([]);
 });
 
 test("a rerun writes nothing, and later follows decisions, pruning and erasure", async () => {

@@ -353,6 +353,8 @@ describe("an export", () => {
     await files.write("/draft.md", "");
     await files.write("/me/logo.png", PNG);
     await workspace.store.put(["users", "ann"], "prefs", { theme: "dark" });
+    await workspace.store.put(["users", "ann"], "/value.json", { a: 1 });
+    await files.write("/me/file.json", '{\n  "a": 1\n}\n');
     return { workspace, exported: await workspace.export({ userId: "ann" }) };
   }
 
@@ -361,14 +363,14 @@ describe("an export", () => {
     const file = join(scratchFolder(), "ann.json");
     writeFileSync(file, `\uFEFF${JSON.stringify(exported)}\r\n`);
     const target = workspaceOn(await emptyStore());
-    expect(await importFrom(file, target.store)).toMatchObject({ format: "export", imported: 4, skipped: [] });
-    for (const key of ["/AGENTS.md", "/logo.png", "prefs", "/gone.md"]) {
+    expect(await importFrom(file, target.store)).toMatchObject({ format: "export", imported: 6, skipped: [] });
+    for (const key of ["/AGENTS.md", "/logo.png", "prefs", "/value.json", "/file.json", "/gone.md"]) {
       const original = await workspace.store.get(["users", "ann"], key);
       expect(await target.store.get(["users", "ann"], key)).toEqual(original && { ...original, version: 1 });
     }
     expect(await textOf(target.as(ANN), "/draft.md")).toBe("");
-    expect(await importExport(exported, target.store)).toMatchObject({ imported: 0, unchanged: 4 });
-    expect((await target.erase({ userId: "ann" })).files).toBe(4);
+    expect(await importExport(exported, target.store)).toMatchObject({ imported: 0, unchanged: 6 });
+    expect((await target.erase({ userId: "ann" })).files).toBe(6);
     expect(await snapshot(target.as(ANN))).toEqual({});
   });
 
@@ -387,7 +389,7 @@ describe("an export", () => {
       async (index, name, value) => {
         const files = exported.files.with(index, { ...exported.files[index], [name]: value });
         await importExport({ ...exported, files }, "memory:").then(
-          ({ imported }) => expect(imported).toBeGreaterThanOrEqual(3),
+          ({ imported }) => expect(imported).toBeGreaterThanOrEqual(5),
           (error) => expect(error.code).toBe("invalid_argument"),
         );
       },
