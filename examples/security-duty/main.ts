@@ -1,18 +1,20 @@
 // An agent handles two customers' alerts. The policy then changes, and a customer asks what happened.
 import { Command, MemorySaver } from "@langchain/langgraph";
 import { openStore } from "cairnfs";
+import { securityDuty } from "cairnfs/console";
 import { deepAgentsBackend } from "cairnfs/deepagents";
 import { createDeepAgent } from "deepagents";
 import { chooseModel } from "../support/model.ts";
-import { ALERTS, eventFolder, fileAlert, POLICY, policyText, requestFor, scriptFor } from "./alerts.ts";
-import { securityWorkspace } from "./workspace.ts";
+
+// The routes, the rules and the alerts are in src/console/demo/security-duty.ts: `cairnfs console --demo` uses them too.
+const { ALERTS, eventFolder, fileAlert, POLICY, policyText, requestFor, securityWorkspace, turnsFor } = securityDuty;
 
 const workspace = securityWorkspace(await openStore(process.argv[2] ?? "memory:"));
 const policyOwner = workspace.admin({ userId: "policy-owner" });
 await policyOwner.write(POLICY, policyText(0.8));
 
 const agent = createDeepAgent({
-  model: await chooseModel(Object.fromEntries(ALERTS.map((alert) => [requestFor(alert), scriptFor(alert)]))),
+  model: await chooseModel(Object.fromEntries(ALERTS.map((alert) => [requestFor(alert), [...turnsFor(alert), "Done."]]))),
   backend: deepAgentsBackend(workspace),
   checkpointer: new MemorySaver(),
 });
