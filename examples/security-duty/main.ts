@@ -14,7 +14,9 @@ const policyOwner = workspace.admin({ userId: "policy-owner" });
 await policyOwner.write(POLICY, policyText(0.8));
 
 const agent = createDeepAgent({
-  model: await chooseModel(Object.fromEntries(ALERTS.map((alert) => [requestFor(alert), [...turnsFor(alert), "Done."]]))),
+  model: await chooseModel(
+    Object.fromEntries(ALERTS.map((alert) => [requestFor(alert), [...turnsFor(alert), "Done."]])),
+  ),
   backend: deepAgentsBackend(workspace),
   checkpointer: new MemorySaver(),
 });

@@ -12,9 +12,12 @@ function inPackage(path: string): URL {
 
 export async function loadAssets(): Promise<Assets> {
   // Run from source, the app is bundled on the spot, so that it is never an older build's.
-  if (import.meta.url.endsWith(".ts")) return (await import(inPackage("scripts/bundle-console.js").href)).bundleConsole();
+  if (import.meta.url.endsWith(".ts"))
+    return (await import(inPackage("scripts/bundle-console.js").href)).bundleConsole();
   const names = await readdir(inPackage("dist/console/web"));
   return new Map(
-    await Promise.all(names.map(async (name) => [name, await readFile(inPackage(`dist/console/web/${name}`))] as const)),
+    await Promise.all(
+      names.map(async (name) => [name, await readFile(inPackage(`dist/console/web/${name}`))] as const),
+    ),
   );
 }

@@ -178,9 +178,13 @@ export interface Calls {
   decide(input: { id: string; approve: boolean; reason: string }): Approval;
 
   namespaces(input: { prefix: string[]; offset: number; limit: number }): Paged<{ label: string; branches: boolean }>;
-  items(input: { namespace: string[]; query: string; filter: string; offset: number; limit: number }): Paged<
-    StoreItem & { preview: string }
-  > & { total: number };
+  items(input: {
+    namespace: string[];
+    query: string;
+    filter: string;
+    offset: number;
+    limit: number;
+  }): Paged<StoreItem & { preview: string }> & { total: number };
   item(input: { namespace: string[]; key: string }): StoreItem & { content: Content };
 }
 

@@ -42,7 +42,13 @@ export const storeHandlers: Handlers<"namespaces" | "items" | "item"> = {
     },
   },
   items: {
-    input: z.object({ namespace: labels, query: z.string(), filter: z.string(), ...page, limit: positive.max(MAX_PAGE) }),
+    input: z.object({
+      namespace: labels,
+      query: z.string(),
+      filter: z.string(),
+      ...page,
+      limit: positive.max(MAX_PAGE),
+    }),
     async run({ workspace: { store } }, { query, filter, ...range }) {
       const found = await store.search({ ...range, query: query.trim() || undefined, filter: parseFilter(filter) });
       const rows = found.items.map(({ value, ...item }) => ({

@@ -45,7 +45,8 @@ export interface Alert {
 export type ToolCall = [name: "read_file" | "write_file", args: { file_path: string; content?: string }];
 
 /** A grey figure by a fence. */
-const SCREENSHOT_PNG = "iVBORw0KGgoAAAANSUhEUgAAAKAAAABaCAAAAAAarQKOAAAA4ElEQVR42u3XSwrCQBBF0V6Fxk/ibxeuJsvtZRkQbWpYkep66r2zEh4cSAaxbMQrAAFmA7fiAQSYDhzEAwgwHbgTDyDAdOBePIAA04EH8QACTAcexSvzbH9QuwH+A3A0Bd61Vv9+AXaqPvPOvgHY5xHXV/5HLA+cTFF3A/r23YDT+x0EuPpeeP5993dwBfBkirob0LcHCFAAeDZF3Q3o2wMEKAC8mKLuBvTtS+cvft3/JB8A5R+xPPBqirob0LcHCFAAeDNF3Q3o2wMEmA68iwcQIECAAAECBAgQIMCfBj4AIeeu4/c6MHEAAAAASUVORK5CYII=";
+const SCREENSHOT_PNG =
+  "iVBORw0KGgoAAAANSUhEUgAAAKAAAABaCAAAAAAarQKOAAAA4ElEQVR42u3XSwrCQBBF0V6Fxk/ibxeuJsvtZRkQbWpYkep66r2zEh4cSAaxbMQrAAFmA7fiAQSYDhzEAwgwHbgTDyDAdOBePIAA04EH8QACTAcexSvzbH9QuwH+A3A0Bd61Vv9+AXaqPvPOvgHY5xHXV/5HLA+cTFF3A/r23YDT+x0EuPpeeP5993dwBfBkirob0LcHCFAAeDZF3Q3o2wMEKAC8mKLuBvTtS+cvft3/JB8A5R+xPPBqirob0LcHCFAAeDNF3Q3o2wMEmA68iwcQIECAAAECBAgQIMCfBj4AIeeu4/c6MHEAAAAASUVORK5CYII=";
 
 export const ALERTS: Alert[] = [
   { tenantId: "acme", site: "north-yard", device: "cam-07", eventId: "evt-1042", confidence: 0.62 },
@@ -73,7 +74,10 @@ export async function fileAlert(workspace: Workspace, alert: Alert): Promise<voi
 }
 
 /** What the agent does with an alert: its turns, each of parallel tool calls. */
-export function turnsFor(alert: Alert, verdict = alert.confidence >= 0.8 ? "Guard sent" : "No guard sent"): ToolCall[][] {
+export function turnsFor(
+  alert: Alert,
+  verdict = alert.confidence >= 0.8 ? "Guard sent" : "No guard sent",
+): ToolCall[][] {
   const folder = eventFolder(alert);
   const read = (file_path: string): ToolCall => ["read_file", { file_path }];
   const write = (file_path: string, content: string): ToolCall => [

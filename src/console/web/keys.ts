@@ -7,7 +7,8 @@ export function useKey(key: string, action: (() => void) | undefined): void {
   useEffect(() => {
     const listener = (event: KeyboardEvent): void => {
       if (event.key !== key || event.ctrlKey || event.metaKey || event.altKey || !latest.current) return;
-      if ((event.target as Element).closest("input, textarea, select") || document.querySelector("dialog[open]")) return;
+      if ((event.target as Element).closest("input, textarea, select") || document.querySelector("dialog[open]"))
+        return;
       event.preventDefault();
       latest.current();
     };

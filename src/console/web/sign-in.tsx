@@ -36,7 +36,13 @@ export function SignIn({ linkFailed }: { linkFailed: boolean }): VNode {
       </p>
       <label class="field">
         Or enter the token
-        <input type="password" required value={typed} onInput={(event) => setTyped(event.currentTarget.value)} />
+        <input
+          type="password"
+          autocomplete="off"
+          required
+          value={typed}
+          onInput={(event) => setTyped(event.currentTarget.value)}
+        />
       </label>
       <Problem error={action.error} />
       <button type="submit" class="primary" disabled={action.busy}>

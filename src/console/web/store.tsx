@@ -129,7 +129,9 @@ export function StorePage({ params }: { params: Params }): VNode {
       ) : (
         <section class="pane idle">
           <Empty icon="store" title={namespace ? "Choose an item" : "Choose a namespace"}>
-            {namespace ? "Its value is shown as JSON." : "Its items are listed with those of the namespaces beneath it."}
+            {namespace
+              ? "Its value is shown as JSON."
+              : "Its items are listed with those of the namespaces beneath it."}
           </Empty>
         </section>
       )}

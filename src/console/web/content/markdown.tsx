@@ -9,6 +9,20 @@ import { Picture } from "./image.tsx";
 
 // HTML, comments and link definitions stay text: they are where an injected instruction would hide.
 const parser = markdownIt({ html: false }).disable("reference");
+const tablelessParser = markdownIt({ html: false }).disable(["reference", "table"]);
+
+const cellsIn = (row: string): number => row.replace(/^[\s>]*\||\|\s*$/g, "").split(/(?<!\\)\|/).length;
+
+/** A table drops the cells that its header has no column for. A file with such a row is shown without tables. */
+function tokensOf(text: string): Token[] {
+  const tokens = parser.parse(text, {});
+  const lines = text.split(/\r\n?|\n/);
+  const dropsCells = tokens.some(({ type, map }) => {
+    const [, columns = 0, ...rows] = type === "table_open" && map ? lines.slice(...map).map(cellsIn) : [];
+    return rows.some((cells) => cells > columns);
+  });
+  return dropsCells ? tablelessParser.parse(text, {}) : tokens;
+}
 
 /** The workspace's file that a link names, if it names one. */
 function localPath(target: string, from: string): string | undefined {
@@ -25,8 +39,7 @@ function reference(token: Token, label: ComponentChild, file: FileAddress): VNod
   const isImage = token.type === "image";
   const target = String(token.attrGet(isImage ? "src" : "href") ?? "");
   const path = localPath(target, file.path);
-  const shownTarget = path ? undefined : parser.normalizeLinkText(target);
-  const detail = visible([shownTarget, token.attrGet("title")].filter(Boolean).join(" "));
+  const detail = visible([parser.normalizeLinkText(target), token.attrGet("title")].filter(Boolean).join(" "));
   return (
     <span class={isImage && !path ? "inert" : undefined}>
       {isImage && (path ? <Picture key={path} file={{ as: file.as, path }} /> : "Image not loaded: ")}
@@ -69,6 +82,6 @@ function elementsOf(tokens: readonly Token[], file: FileAddress): ComponentChild
 }
 
 export function Markdown({ text, file }: { text: string; file: FileAddress }): VNode {
-  const elements = useMemo(() => elementsOf(parser.parse(text, {}), file), [text]);
+  const elements = useMemo(() => elementsOf(tokensOf(text), file), [text]);
   return <article class="markdown">{elements}</article>;
 }

@@ -74,7 +74,9 @@ export function ContentView(props: ViewProps): VNode {
   return (
     <>
       {clipped && <Notice tone="warn">This is only the beginning of {sizeOf(size)}.</Notice>}
-      {mimeType === "text/html" && !props.asSource && <Notice tone="plain">HTML is shown as text, and never run.</Notice>}
+      {mimeType === "text/html" && !props.asSource && (
+        <Notice tone="plain">HTML is shown as text, and never run.</Notice>
+      )}
       <Body {...props} />
     </>
   );

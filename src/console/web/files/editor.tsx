@@ -1,5 +1,6 @@
 import type { VNode } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { Content } from "../../protocol.ts";
 import { call, useAction, useQuery } from "../api.ts";
 import { Diff } from "../content/lines.tsx";
 import { go, here } from "../location.ts";
@@ -95,7 +96,7 @@ export function Editor({ file }: { file: OpenFile }): VNode {
   const needsText = version !== null && !drafts.has(draftKey(file));
   const query = useQuery("content", needsText ? { as, path, version } : undefined);
   return (
-    <Loaded query={needsText ? query : { data: { text: "", clipped: false } }}>
+    <Loaded<Pick<Content, "text" | "clipped">> query={needsText ? query : { data: { text: "", clipped: false } }}>
       {({ text, clipped }) =>
         text === undefined || clipped ? (
           <Empty icon="edit" title={clipped ? "Too large to edit here" : "Only text can be edited"}>

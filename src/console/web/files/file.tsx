@@ -6,7 +6,21 @@ import { download, FileContent } from "../content/viewer.tsx";
 import { sizeOf, visible } from "../format.ts";
 import { useKey } from "../keys.ts";
 import { go, here, type Params } from "../location.ts";
-import { Author, Back, Badge, Empty, IconButton, Limits, Loaded, Notice, PathName, Problem, Tabs, Time, toast } from "../parts/basics.tsx";
+import {
+  Author,
+  Back,
+  Badge,
+  Empty,
+  IconButton,
+  Limits,
+  Loaded,
+  Notice,
+  PathName,
+  Problem,
+  Tabs,
+  Time,
+  toast,
+} from "../parts/basics.tsx";
 import { Confirm, type OpenFile } from "./confirm.tsx";
 import { Editor } from "./editor.tsx";
 import { History } from "./history.tsx";
@@ -24,8 +38,7 @@ interface Props {
   params: Params;
 }
 
-const tabLink = (tab: string): string =>
-  here({ tab, line: undefined, ...(tab === "edit" && { version: undefined }) });
+const tabLink = (tab: string): string => here({ tab, line: undefined, ...(tab === "edit" && { version: undefined }) });
 
 function Summary({ newest, limits }: { newest: Revision | undefined; limits: string[] }): VNode {
   return (
@@ -51,7 +64,11 @@ function Body({ file, newest, params }: { file: OpenFile; newest: Revision | und
   if (version === null) {
     return (
       <Empty icon="file" title={newest ? "This file was deleted" : "No such file for this agent"}>
-        {newest ? <a href={tabLink("history")}>Restore it from its history</a> : <a href={tabLink("edit")}>Create it</a>}
+        {newest ? (
+          <a href={tabLink("history")}>Restore it from its history</a>
+        ) : (
+          <a href={tabLink("edit")}>Create it</a>
+        )}
       </Empty>
     );
   }

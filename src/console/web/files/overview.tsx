@@ -33,14 +33,21 @@ export function Overview({ as, layout: { routes, rules, closed } }: { as: Who; l
         {closed.map(({ path, reason }) => (
           <div class="card-row faint" key={path}>
             <code>{asFolder(path)}</code>
-            <p>{reason.replace(/^The application must set (\w+) in the context/, "Choose a $1 to see these files")}</p>
+            <p>
+              {reason.replace(
+                /^The application must set (\w+?)(?:Id)? in the context/,
+                "Choose a $1 to see these files",
+              )}
+            </p>
             <Badge word="closed" />
           </div>
         ))}
       </div>
       <h2>Rules</h2>
       <p class="faint">
-        {rules.length > 0 ? "The first that matches applies." : "None. This agent may read and change all of the above."}
+        {rules.length > 0
+          ? "The first that matches applies."
+          : "None. This agent may read and change all of the above."}
       </p>
       <div class="card">
         {rules.map(({ pattern, access }) => (

@@ -4,7 +4,7 @@ import type { Child, Layout, SearchMode, Who } from "../../protocol.ts";
 import { call, useQuery } from "../api.ts";
 import { counted, folderOf, nameOf, visible } from "../format.ts";
 import { fileLink, go, here, identityIn, type Params } from "../location.ts";
-import { Badge, Dialog, Empty, IconButton, Limits, Loaded, SearchBox, Tabs } from "../parts/basics.tsx";
+import { Badge, Dialog, Empty, IconButton, Limits, Loaded, PathName, SearchBox, Tabs } from "../parts/basics.tsx";
 import { Icon } from "../parts/icon.tsx";
 import { List, TwoLines } from "../parts/list.tsx";
 import { Tree, type TreeNode } from "../parts/tree.tsx";
@@ -82,7 +82,7 @@ function Results({ as, query, params }: { as: Who; query: string; params: Params
               selected={rows.findIndex(({ path, line }) => path === params.path && line?.toString() === params.line)}
               href={({ path, line }) => openLink(path, line)}
               render={({ path, line, text }) => (
-                <TwoLines title={<span title={visible(path)}>{visible(nameOf(path))}</span>} aside={line && `line ${line}`}>
+                <TwoLines title={<PathName path={path} />} aside={line && `line ${line}`}>
                   {visible(text?.replace(/\s+/g, " ") ?? folderOf(path))}
                 </TwoLines>
               )}

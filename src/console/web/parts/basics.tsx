@@ -94,8 +94,7 @@ export function Problem({ error }: { error: ApiError | undefined }): VNode | nul
   if (!error) return null;
   return (
     <Notice tone="bad">
-      {visible(error.message)}{" "}
-      {error.code === "missing_identity" && "Choose a tenant, user or thread under “Seen as”."}
+      {visible(error.message)} {error.code === "missing_identity" && "Choose a tenant, user or thread under “Seen as”."}
       {["offline", "unavailable"].includes(error.code) && (
         <button type="button" class="as-link" onClick={refresh}>
           Try again

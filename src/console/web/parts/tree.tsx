@@ -123,7 +123,7 @@ export function Tree<Node extends TreeNode>(props: TreeProps<Node>): VNode {
       onKey={onKey}
       onShow={loadMore}
       render={({ depth, parentId, node }) => (
-        <span class="tree-row" style={{ paddingLeft: `${depth * 12}px` }}>
+        <span class="tree-row" style={{ paddingLeft: `${depth * 10}px` }}>
           <span class={node && open.has(node.id) ? "twist open" : "twist"}>
             {node?.branches && <Icon name="chevron" />}
           </span>
