@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { openDemoWorkspace } from "cairnfs/console";
+import type { Browser } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { chromiumPath, launchChromium } from "./browser.ts";
 import { as, MEMORY, serve } from "./serve.ts";
@@ -10,7 +11,7 @@ const notRun = !chromiumPath && !process.env.CI;
 if (notRun) process.stderr.write("Not run: the console's browser tests, because there is no Chromium on PATH.\n");
 
 describe.skipIf(notRun)("in Chromium", () => {
-  let browser;
+  let browser: Browser;
   beforeAll(async () => {
     browser = await launchChromium();
   });
