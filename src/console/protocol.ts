@@ -1,14 +1,8 @@
-// What the server and the web app say to each other. It imports nothing, because both of them compile it.
+// What the server and the web app say to each other. Both compile it, so it imports nothing that needs Node.
+import type { Context } from "../core/context.ts";
 
 /** A context as the journal keeps it. */
-export interface Who {
-  tenantId?: string | undefined;
-  userId?: string | undefined;
-  threadId?: string | undefined;
-  runId?: string | undefined;
-  operator?: string | undefined;
-  [field: string]: unknown;
-}
+export type Who = Context;
 
 export interface Failure {
   code: string;
