@@ -15,6 +15,16 @@ function hashesOf(term: string): [low: number, high: number] {
   return [low, high];
 }
 
+const scratch = new Uint16Array(64 * 1024);
+
+/** The text's UTF-16 units and a 0, good until the next call. A loop reads these faster than it reads a string. */
+function unitsOf(text: string): Uint16Array {
+  const units = text.length < scratch.length ? scratch : new Uint16Array(text.length + 1);
+  Buffer.from(units.buffer).write(text, "utf16le");
+  units[text.length] = 0;
+  return units;
+}
+
 /** A slot is the two hashes, then the term's newest posting. */
 const SLOT = 3;
 /** In a slot: a term that is wanted and has not been seen. An empty slot has 0. */
@@ -44,13 +54,16 @@ export class TermIndex {
     return this.#slots.byteLength + this.#postings.byteLength + this.lengths.length * 8;
   }
 
-  add(original: string): number {
-    const text = searchable(original);
-    const tag = this.lengths.length << COUNT_BITS;
+  add(text: string): number {
+    const folded = searchable(text);
+    return this.lengths.push(this.#countAll(unitsOf(folded), folded.length, this.lengths.length << COUNT_BITS)) - 1;
+  }
+
+  #countAll(units: Uint16Array, length: number, tag: number): number {
     let words = 0;
     let previous = 0;
-    for (let index = 0, { length } = text; index < length; index++) {
-      let unit = text.charCodeAt(index);
+    for (let index = 0; index < length; index++) {
+      let unit = units[index] as number;
       const kind = kindOf(unit);
       if (kind === LETTER) {
         let low = SEED;
@@ -58,7 +71,7 @@ export class TermIndex {
         do {
           low = stepLow(low, unit);
           high = stepHigh(high, unit);
-          unit = ++index < length ? text.charCodeAt(index) : 0;
+          unit = units[++index] as number;
         } while (kindOf(unit) === LETTER);
         index--;
         this.#count(low, high, tag);
@@ -71,7 +84,7 @@ export class TermIndex {
       }
       previous = kind === UNSPACED ? unit : 0;
     }
-    return this.lengths.push(words) - 1;
+    return words;
   }
 
   /** Visits each text that holds the term. Counts stop at 255, far past the point where BM25 tells them apart. */
