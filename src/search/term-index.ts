@@ -42,6 +42,8 @@ export class TermIndex {
   /** A posting is the text's number with the term's count, then the term's previous posting. */
   #postings = new Int32Array(32);
   #nextPosting = 2;
+  /** Postings from this one on are of the text that is being added. */
+  #firstOfText = 2;
   readonly #closed: boolean;
 
   /** With `only`, it records no other terms, and so stays small. */
@@ -56,6 +58,7 @@ export class TermIndex {
 
   add(text: string): number {
     const folded = searchable(text);
+    this.#firstOfText = this.#nextPosting;
     return this.lengths.push(this.#countAll(unitsOf(folded), folded.length, this.lengths.length << COUNT_BITS)) - 1;
   }
 
@@ -110,13 +113,11 @@ export class TermIndex {
   #count(low: number, high: number, tag: number): void {
     const slot = this.#slotOf(low, high);
     const newest = this.#slots[slot + 2] as number;
-    if (newest > 0) {
-      const count = (this.#postings[newest] as number) ^ tag;
-      if (count >>> COUNT_BITS === 0) {
-        if (count < MAX_COUNT) (this.#postings[newest] as number)++;
-        return;
-      }
-    } else if (newest === 0 && this.#closed) return;
+    if (newest >= this.#firstOfText) {
+      if (((this.#postings[newest] as number) & MAX_COUNT) < MAX_COUNT) (this.#postings[newest] as number)++;
+      return;
+    }
+    if (newest === 0 && this.#closed) return;
     const posting = this.#nextPosting;
     if (posting === this.#postings.length) {
       const larger = new Int32Array(posting * 2);

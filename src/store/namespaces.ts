@@ -1,3 +1,4 @@
+import type { Row } from "../engines/engine.ts";
 import { hasExpiredItems } from "./expiry.ts";
 import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -18,14 +19,24 @@ const CONTENT_BYTES_PER_BATCH = 8 * 1024 * 1024;
 
 /** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
 export async function* headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
-  for await (const rows of ledger.pages(keys.spaces(spacePrefix("store", prefix)))) {
+  const headsOf = async (rows: readonly Row[]): Promise<SpaceHead[]> => {
     const spaces = rows.map((row) => spaceOfRow(row.key));
     const headRows = await ledger.engine.get(spaces.map(keys.head));
-    yield spaces.flatMap((space, index) => {
+    return spaces.flatMap((space, index) => {
       const head = parseRecord<Head>(headRows[index]?.value);
       return head?.items ? { space, head } : [];
     });
+  };
+  // One page ahead, so that a server works on the next while the caller works on this one.
+  let ahead: Promise<SpaceHead[]> | undefined;
+  for await (const rows of ledger.pages(keys.spaces(spacePrefix("store", prefix)))) {
+    const ready = ahead;
+    ahead = headsOf(rows);
+    // Handled now, so that a failure waits for its await instead of counting as unhandled.
+    ahead.catch(() => {});
+    if (ready) yield await ready;
   }
+  if (ahead) yield await ahead;
 }
 
 export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {

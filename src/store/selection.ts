@@ -51,6 +51,16 @@ function testsOf({ query = "", filter }: Selection): { column: Column; test(cell
   return tests;
 }
 
+/** Keeps, at the front of `rows`, those of the first `count` that pass. Gives their number. */
+function narrow(rows: Int32Array, count: number, cells: readonly unknown[], test: (cell: unknown) => boolean): number {
+  let kept = 0;
+  for (let index = 0; index < count; index++) {
+    const row = rows[index] as number;
+    if (test(cells[row])) rows[kept++] = row;
+  }
+  return kept;
+}
+
 /** Calls `found` for every live item that the selection takes. */
 export function select(
   tables: Tables,
@@ -60,21 +70,24 @@ export function select(
   found: (match: Match) => void,
 ): Promise<void> {
   const tests = testsOf(selection);
-  const passes = ({ cells }: Table, index: number): boolean => {
-    for (let position = 0; position < tests.length; position++) {
-      if (!tests[position]?.test(cells[position]?.[index])) return false;
-    }
-    return true;
-  };
+  let rows = new Int32Array(0);
   return tables.visit(selection.namespace, [...tests.map(({ column }) => column), ...columns], (table) => {
-    const { space, entries } = table;
-    const wanted = table.cells.slice(tests.length);
-    for (let index = 0; index < entries.length; index++) {
-      if (!passes(table, index)) continue;
-      const { key, item } = entries[index] as Table["entries"][number];
-      if (isLive(item, now)) found({ space, key, item, cells: wanted.map((cells) => cells[index]) });
+    const { space, entries, cells } = table;
+    let count = entries.length;
+    if (rows.length < count) rows = new Int32Array(count);
+    for (let row = 0; row < count; row++) rows[row] = row;
+    for (const [position, { test }] of tests.entries()) count = narrow(rows, count, cells[position] ?? [], test);
+    const wanted = cells.slice(tests.length);
+    for (let index = 0; index < count; index++) {
+      const row = rows[index] as number;
+      const { key, item } = entries[row] as Table["entries"][number];
+      if (isLive(item, now)) found({ space, key, item, cells: wanted.length > 0 ? cellsAt(wanted, row) : wanted });
     }
   });
+}
+
+function cellsAt(columns: Table["cells"], row: number): unknown[] {
+  return columns.map((cells) => cells[row]);
 }
 
 function orderOf({ sortFields = [], ascending = true }: Ordering): { columns: Column[]; compare: Compare } {

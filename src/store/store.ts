@@ -120,9 +120,8 @@ export class Store {
   }
 
   async get<Value = Record<string, unknown>>(namespace: Namespace, key: string): Promise<Item<Value> | undefined> {
-    const address = { namespace, key };
-    const space = locate(address);
-    return this.#load(space, address, await this.ledger.item(space, key));
+    const found = await this.ledger.contents.readItem(locate({ namespace, key }), key);
+    return found && itemOf(namespace, key, found.item, found.bytes);
   }
 
   /** Replaces the whole value, and any expiry. `createdAt` stays. */

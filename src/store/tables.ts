@@ -4,7 +4,7 @@ import { ROOT } from "../core/path.ts";
 import type { CacheSection, DerivedCache } from "./derived-cache.ts";
 import type { SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { headsBeneath, itemsBeneath, type SpaceHead, type StoredItem, withContent } from "./namespaces.ts";
+import { headsBeneath, itemsBeneath, type SpaceHead, withContent } from "./namespaces.ts";
 import type { Head, ItemRecord } from "./records.ts";
 import { valueOfContent } from "./values.ts";
 
@@ -27,11 +27,17 @@ export interface Table {
   cells: (readonly unknown[])[];
 }
 
+interface Filled {
+  column: Column;
+  cells: unknown[];
+  bytes: number;
+}
+
 interface Kept {
   head: Head;
   /** Weak, because the catalog cache owns the entries and counts their size. */
   entries: WeakRef<readonly Entry[]>;
-  columns: Map<string, { cells: unknown[]; bytes: number }>;
+  columns: Map<string, Filled>;
 }
 
 const LOADS_AT_ONCE = 16;
@@ -46,16 +52,40 @@ function sizeOfCell(cell: unknown): number {
   return typeof cell === "object" && cell !== null ? 64 + JSON.stringify(cell).length * 4 : 16;
 }
 
-/** For each entry of `now`, its index in `before`, or -1 if it is new. Both are sorted by key. */
-function positionsIn(before: readonly Entry[], now: readonly Entry[]): Int32Array {
-  const positions = new Int32Array(now.length);
-  for (let index = 0, old = 0; index < now.length; index++) {
+interface Difference {
+  /** For each entry of now, its index before, or -1 if it is new. */
+  positions: Int32Array;
+  added: number[];
+  /** Indexes before. */
+  removed: number[];
+}
+
+/** Both are sorted by key, and an unchanged item has the same entry in both. */
+function differenceOf(before: readonly Entry[], now: readonly Entry[]): Difference {
+  const difference: Difference = { positions: new Int32Array(now.length).fill(-1), added: [], removed: [] };
+  let old = 0;
+  for (let index = 0; index < now.length; index++) {
     const entry = now[index] as Entry;
     while (old < before.length && before[old] !== entry && compareText((before[old] as Entry).key, entry.key) <= 0)
-      old++;
-    positions[index] = before[old] === entry ? old++ : -1;
+      difference.removed.push(old++);
+    if (before[old] === entry) difference.positions[index] = old++;
+    else difference.added.push(index);
   }
-  return positions;
+  while (old < before.length) difference.removed.push(old++);
+  return difference;
+}
+
+function rearranged(cells: readonly unknown[], positions: Int32Array): unknown[] {
+  const moved: unknown[] = new Array(positions.length);
+  for (let index = 0; index < positions.length; index++) {
+    const position = positions[index] as number;
+    if (position >= 0) moved[index] = cells[position];
+  }
+  return moved;
+}
+
+function sizeOfCells(cells: readonly unknown[], indexes: readonly number[]): number {
+  return indexes.reduce((sum, index) => sum + sizeOfCell(cells[index]), 0);
 }
 
 /**
@@ -113,48 +143,48 @@ export class Tables {
 
   async #refresh({ space, head }: SpaceHead, columns: readonly Column[]): Promise<Table> {
     const kept = this.#kept.get(space);
-    const before = kept?.entries.deref() ?? [];
+    const before = kept?.entries.deref();
     const entries = await this.#ledger.catalogs.entries(space, ROOT, false);
-    const positions = positionsIn(before, entries);
-    const known = columns.map(({ name }) => kept?.columns.get(name)?.cells);
-    const cells = known.map((old) => entries.map((_, index) => old?.[positions[index] as number]));
-    const missing: (StoredItem & { index: number })[] = [];
-    const allKnown = known.every(Boolean);
-    for (let index = 0; index < entries.length && columns.length > 0; index++) {
-      const { key, item } = entries[index] as Entry;
-      if (!allKnown || positions[index] === -1) missing.push({ space, key, item, index });
-    }
-    await this.#fill(missing, columns, cells);
-
-    const keptColumns = new Map(before === entries ? [...(kept?.columns ?? [])].slice(-MAX_COLUMNS) : []);
-    for (const [index, { name }] of columns.entries()) {
-      const column = cells[index] as unknown[];
-      keptColumns.set(name, { cells: column, bytes: column.reduce<number>((sum, cell) => sum + sizeOfCell(cell), 0) });
-    }
-    this.#kept.set(space, { head, entries: new WeakRef(entries), columns: keptColumns });
-    return { space, entries, cells };
+    const { positions, added, removed } = differenceOf(before ?? [], entries);
+    const known = before && kept ? [...kept.columns.values()].slice(-MAX_COLUMNS) : [];
+    const carried = known.map(({ column, cells, bytes }) => ({
+      column,
+      cells: rearranged(cells, positions),
+      bytes: bytes - sizeOfCells(cells, removed),
+    }));
+    const fresh = columns
+      .filter(({ name }) => !known.some(({ column }) => column.name === name))
+      .map((column) => ({ column, cells: new Array(entries.length), bytes: 0 }));
+    await this.#fill(space, entries, added, carried);
+    if (fresh.length > 0) await this.#fill(space, entries, [...entries.keys()], fresh);
+    const all = new Map([...carried, ...fresh].map((filled) => [filled.column.name, filled]));
+    this.#kept.set(space, { head, entries: new WeakRef(entries), columns: all });
+    return { space, entries, cells: columns.map(({ name }) => (all.get(name) as Filled).cells) };
   }
 
   async #stream(space: SpaceId, columns: readonly Column[], visitor: (table: Table) => void): Promise<void> {
     for await (const entries of itemsBeneath(this.#ledger, space)) {
-      const cells = columns.map((): unknown[] => []);
-      const wanted = columns.length > 0 ? entries.map((entry, index) => ({ ...entry, index })) : [];
-      await this.#fill(wanted, columns, cells);
-      visitor({ space, entries, cells });
+      const filled = columns.map((column): Filled => ({ column, cells: [], bytes: 0 }));
+      await this.#fill(space, entries, [...entries.keys()], filled);
+      visitor({ space, entries, cells: filled.map(({ cells }) => cells) });
     }
   }
 
-  async #fill(
-    items: readonly (StoredItem & { index: number })[],
-    columns: readonly Column[],
-    cells: unknown[][],
-  ): Promise<void> {
+  /** Works out the cells of the entries at `indexes`. */
+  async #fill(space: SpaceId, entries: readonly Entry[], indexes: number[], columns: Filled[]): Promise<void> {
+    if (columns.length === 0) return;
+    const items = indexes.map((index) => {
+      const { key, item } = entries[index] as Entry;
+      return { space, key, item, index };
+    });
     const pacer = new Pacer();
     for await (const batch of withContent(this.#ledger, items)) {
       for (const [{ key, item, index }, bytes] of batch) {
         const value = valueOfContent(key, item, bytes);
-        for (const [position, column] of columns.entries())
-          (cells[position] as unknown[])[index] = column.cell(value, key);
+        for (const filled of columns) {
+          filled.cells[index] = filled.column.cell(value, key);
+          filled.bytes += sizeOfCell(filled.cells[index]);
+        }
       }
       if (pacer.due) await pacer.rest();
     }
