@@ -27,7 +27,10 @@ export class SnippetFinder {
     for (const [number, term] of terms.entries()) for (const { text } of term) this.#termOfForm.set(text, number);
     // Terms hold only letters, so they need no escaping.
     const longestFirst = [...this.#termOfForm.keys()].sort((a, b) => b.length - a.length);
-    this.#pattern = new RegExp(longestFirst.join("|") || "(?!)", "g");
+    const anyOf = (wanted: boolean): string =>
+      longestFirst.filter((form) => (kindOf(form.charCodeAt(0)) === LETTER) === wanted).join("|") || "(?!)";
+    // The lookarounds spare most calls of isInsideWord, which knows every alphabet.
+    this.#pattern = new RegExp(`(?<![a-z])(?:${anyOf(true)})(?![a-z])|${anyOf(false)}`, "g");
   }
 
   /** Nothing if the text holds no term and there is no line to fall back on. */
