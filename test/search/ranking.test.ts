@@ -1,6 +1,6 @@
 import { readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
+import { CompositeBackend, openStore, PlainBackend, StoreBackend, Workspace } from "cairnfs";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { testClock } from "../../src/testing/fixtures.ts";
@@ -70,6 +70,26 @@ test("a change on disk shows even if the size and the time stay the same", async
     utimesSync(join(root, "a.md"), 1000, 1000);
     expect((await files.search(word)).hits).toMatchObject([{ snippet: readFileSync(join(root, "a.md"), "utf8") }]);
   }
+});
+
+test("files outside the store are read once per tag, if their listing gives one", async () => {
+  const texts = { "/a": "tea", "/b": "ale" };
+  const reads = [];
+  const stat = (path) => ({ path, type: "file", size: 3, modifiedAt: 0, tag: texts[path] });
+  const plain = {
+    walk: async () => Object.keys(texts).map(stat),
+    read: async (path) => reads.push(path) && { ...stat(path), bytes: Buffer.from(texts[path]) },
+  };
+  class Tagged extends PlainBackend {
+    kind = "tagged";
+    locate = () => ({ id: "tagged", files: plain });
+  }
+  const files = (await inMemory({}, new Tagged({}))).as(ALICE);
+  await files.search("gin");
+  await files.search("gin");
+  expect(reads).toEqual(["/a", "/b"]);
+  texts["/b"] = "gin";
+  expect(pathsOf(await files.search("gin"))).toEqual(["/b"]);
 });
 
 test("a file drops out when it expires", async () => {
