@@ -5,12 +5,12 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
 import { join } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { openStore, StoreBackend, Workspace } from "cairnfs";
+import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { corpus, WORDS } from "../corpus.ts";
 import { inScratchFolder, printTable, ratio, timeSides } from "../measure.ts";
 
 const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.url));
-const SIZES = [100, 20_000];
+const SIZES = [100, 10_000];
 const FILES_PER_RUN = 20;
 const FILE = "/memories/g0/d0/f0.md";
 
@@ -23,10 +23,13 @@ const cairnfs = (cwd: string, line: string): string => node(cwd, [MAIN, "--user"
 
 async function fill(folder: string, count: number): Promise<void> {
   const store = await openStore(`sqlite:${join(folder, ".cairnfs/store.db")}`);
-  const workspace = new Workspace({ store, backend: new StoreBackend({ namespace: ["users", "alice"] }) });
+  const routes = { "/memories/": new StoreBackend({ namespace: ["users", "alice"] }) };
+  const workspace = new Workspace({ store, backend: new CompositeBackend({ routes }) });
   await Promise.all(
     corpus(count).map(({ path, text }, index) =>
-      workspace.as({ userId: "alice", runId: `run-${Math.floor(index / FILES_PER_RUN)}` }).write(path, text),
+      workspace
+        .as({ userId: "alice", runId: `run-${Math.floor(index / FILES_PER_RUN)}` })
+        .write(`/memories${path}`, text),
     ),
   );
   await workspace.close();
@@ -57,7 +60,7 @@ await inScratchFolder(async (root) => {
   });
   const [floor = 0, ...times] = await timeSides(
     [{ call: () => equal(node(root, ["bare.mjs"]), "0\n") }, { call: () => cairnfs(root, "--help") }, ...sides],
-    30,
+    20,
   );
   printTable(
     "Start-up, ms per process",
@@ -103,7 +106,7 @@ await inScratchFolder(async (root) => {
         if (expected) equal(lines(output), expected(SIZES[index] as number), line);
       },
     }));
-    rows.push([line, ...(await timeSides(sides, overAll.includes(command) ? 1 : 5))]);
+    rows.push([line, ...(await timeSides(sides, overAll.includes(command) ? 1 : 3))]);
   }
   printTable("Commands, ms per process", ["", ...SIZES.map((size) => `${size} files of 4 KB`)], rows);
 });

@@ -73,9 +73,9 @@ export function storeUrlOf(config: Config, folder: string): string | undefined {
 
 export async function openWorkspace(config: Config, folder: string, { create = true } = {}): Promise<Workspace> {
   checkOptions(config, ["store", "backend", "routes", "rules", "retention", "context", "$schema"]);
-  const { routes, rules, retention } = config;
-  if (config.backend && routes) throw invalidArgument("A config has either backend or routes, not both.");
-  const backend = config.backend ?? compositeOf(routes ?? DEFAULT_ROUTES, folder);
+  const { routes = DEFAULT_ROUTES, rules, retention } = config;
+  if (config.backend && config.routes) throw invalidArgument("A config has either backend or routes, not both.");
+  const backend = config.backend ?? compositeOf(routes, folder);
   const url = storeUrlOf(config, folder);
   const store = url === undefined ? (config.store as Store) : await (create ? openStore : openExistingStore)(url);
   try {

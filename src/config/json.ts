@@ -5,6 +5,7 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|-?\d[\d.eE+-]*/g;
 
 /** The parser's complaint with a line number, and without its quotation of the text, which may hold a password. */
 function complaint({ message }: Error, text: string): string {
+  if (message.startsWith("Unexpected token '/'")) return "JSON has no comments";
   return message
     .replace(/(?:, (?:\.\.\.)?|^)".*is not valid JSON$/s, "")
     .replace(/(?: in JSON)? at position (\d+).*/s, (_, at) => ` on line ${text.slice(0, at).split("\n").length}`);

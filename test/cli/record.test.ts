@@ -178,6 +178,7 @@ describe("the store", () => {
   test.each([
     ['{\n"a": 1,\n}', /not valid JSON.*line 3/],
     ['{"id": 9007199254740993}', /9007199254740993.*quotes/],
+    ["// note\n{}", /no comments/],
     ["", /not valid JSON/],
   ])("the value %j is refused with its cause", async (input, cause) => {
     const { cli, workspace } = await project();
