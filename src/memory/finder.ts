@@ -95,10 +95,22 @@ export class Finder {
     return found;
   }
 
+  /** Whether anything is at a path, hidden or not. For an absent file it is far cheaper than `find`. */
+  async #mayExist(path: Path): Promise<boolean> {
+    const { tree } = this.#view;
+    try {
+      return tree.isJunction(path) || (await tree.mountOf(path)?.volume?.typeOf(path)) !== undefined;
+    } catch (error) {
+      if (isAboutPath(error)) return true;
+      throw error;
+    }
+  }
+
   /** Where a directory's own instructions may be, from the most general to the most personal. */
   async placesIn(directory: Path): Promise<Place[]> {
     const inside = (name: string): Path => joinPaths(directory, `/${name}` as Path);
     const file = (name: string): Place => ({ path: inside(name), isRule: false });
+    if (!(await this.#mayExist(inside(".claude")))) return ["CLAUDE.md", "AGENTS.md", "CLAUDE.local.md"].map(file);
     const rules = (await this.#markdownBeneath(inside(".claude/rules"), new Set())).sort(compareText);
     return [
       file("CLAUDE.md"),

@@ -1,3 +1,4 @@
+import { LRUCache } from "lru-cache";
 import { isPlainObject } from "../core/arguments.ts";
 import { CairnError } from "../core/errors.ts";
 import { compileGlobs, type Glob } from "../core/glob.ts";
@@ -16,6 +17,7 @@ export interface FrontMatter {
 const yaml = lazyModule<typeof import("yaml")>("yaml");
 const FRONT_MATTER = /^\s*---[ \t]*\n((?:.*\n)*?)---[ \t]*(?:\n|$)/;
 const COMMA_OUTSIDE_BRACES = /,(?![^{}]*\})/;
+const parsed = new LRUCache<string, FrontMatter>({ maxSize: 1_000_000, sizeCalculation: (_, key) => 500 + key.length });
 
 function patternsIn(paths: unknown): string[] {
   const listed: unknown[] = typeof paths === "string" ? paths.split(COMMA_OUTSIDE_BRACES) : [paths ?? []].flat();
@@ -23,10 +25,7 @@ function patternsIn(paths: unknown): string[] {
   return listed.map((pattern) => pattern.trim()).filter(Boolean);
 }
 
-/** The front matter of a rule file. Its patterns start from `project`, with or without a leading slash. */
-export function frontMatterOf(text: string, project: Path): FrontMatter {
-  const [block, source = ""] = FRONT_MATTER.exec(text) ?? [];
-  if (!block) return { length: 0, globs: [] };
+function parseFrontMatter(block: string, source: string, project: Path): FrontMatter {
   try {
     const fields: unknown = yaml().parse(source, { logLevel: "error" });
     // Two horizontal rules with prose between them.
@@ -42,4 +41,14 @@ export function frontMatterOf(text: string, project: Path): FrontMatter {
         : 'It must be YAML with each pattern in quotes, as in paths: ["**/*.ts"].';
     return { length: 0, globs: [], problem };
   }
+}
+
+/** The front matter of a rule file. Its patterns start from `project`, with or without a leading slash. */
+export function frontMatterOf(text: string, project: Path): FrontMatter {
+  const [block, source = ""] = FRONT_MATTER.exec(text) ?? [];
+  if (!block) return { length: 0, globs: [] };
+  const key = `${project}\n${block}`;
+  const frontMatter = parsed.get(key) ?? parseFrontMatter(block, source, project);
+  parsed.set(key, frontMatter);
+  return frontMatter;
 }
