@@ -28,6 +28,8 @@ function patternsIn(paths: unknown): string[] {
 function parseFrontMatter(block: string, source: string, project: Path): FrontMatter {
   try {
     const fields: unknown = yaml().parse(source, { logLevel: "error" });
+    if (/^\s*paths\s*:/m.test(source) && !(isPlainObject(fields) && "paths" in fields))
+      throw new TypeError("paths is not a field");
     // Two horizontal rules with prose between them.
     if (fields !== null && !isPlainObject(fields)) return { length: 0, globs: [] };
     const globs = patternsIn(fields?.paths).flatMap((pattern) =>

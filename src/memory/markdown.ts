@@ -18,6 +18,7 @@ export interface Outline {
 
 const markdownIt = lazyModule<typeof MarkdownIt>("markdown-it");
 const COMMENT = /<!--[\s\S]*?-->/g;
+const BLANK_REST_OF_LINE = /[ \t]*\n/y;
 const outlines = new LRUCache<string, Outline>({
   maxSize: 100_000,
   sizeCalculation: ({ mentions, comments }) => 10 + mentions.length + comments.length,
@@ -48,8 +49,9 @@ function commentsIn(block: string, blockStart: number): Span[] {
   const closed = block.slice(0, block.lastIndexOf("-->") + 3);
   return Array.from(closed.matchAll(COMMENT), ({ 0: comment, index }): Span => {
     const end = index + comment.length;
-    const fillsLines = (index === 0 || block[index - 1] === "\n") && block[end] === "\n";
-    return [blockStart + index, blockStart + end + Number(fillsLines)];
+    BLANK_REST_OF_LINE.lastIndex = end;
+    const fillsLines = (index === 0 || block[index - 1] === "\n") && BLANK_REST_OF_LINE.test(block);
+    return [blockStart + index, blockStart + (fillsLines ? BLANK_REST_OF_LINE.lastIndex : end)];
   });
 }
 

@@ -2,13 +2,14 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
-import { CompositeBackend, LocalShellBackend, openStore, StoreBackend, Workspace } from "cairnfs";
+import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { memoryTool } from "cairnfs/anthropic";
 import { deepAgentsBackend } from "cairnfs/deepagents";
 import { mcpServer } from "cairnfs/mcp";
 import { executeTool } from "cairnfs/shell";
 import { createDeepAgent } from "deepagents";
 import { expect, onTestFinished, test } from "vitest";
+import { LocalShellBackend } from "../../";
 import { ScriptedModel } from "../../examples/support/scripted-model.ts";
 import { textOf } from "../../src/testing/fixtures.ts";
 import { runAiSdk, runAnthropic, runLangChain, runOpenAi } from "../support/agents.ts";
@@ -28,8 +29,12 @@ async function overDeepagents(files, ...call) {
   return (await agent.invoke({ messages: "go" })).messages.at(-1).text;
 }
 
-const over = (run, options) => async (files, ...call) => (await run(files, [call], options)).results[0];
-const overMemoryTool = async (files, input) => (await runAnthropic([memoryTool(files)], [["memory", input]])).results[0];
+const over =
+  (run, options) =>
+  async (files, ...call) =>
+    (await run(files, [call], options)).results[0];
+const overMemoryTool = async (files, input) =>
+  (await runAnthropic([memoryTool(files)], [["memory", input]])).results[0];
 const withShell = { tools: [executeTool()] };
 
 test("one memory, with one history, through four frameworks on four connections", async () => {
@@ -62,36 +67,48 @@ test("a read-only rule holds in every framework and in the shell", async () => {
   await workspace.admin(ALICE).write(path, "no\n");
   const edit = ["edit_file", { file_path: path, old_string: "no", new_string: "yes" }];
   const attempts = [
-    ...[overMcp, overDeepagents, ...[runAiSdk, runOpenAi, runLangChain].map((run) => over(run))].map((door) => () => door(files, ...edit)),
+    ...[overMcp, overDeepagents, ...[runAiSdk, runOpenAi, runLangChain].map((run) => over(run))].map(
+      (door) => () => door(files, ...edit),
+    ),
     ...[
       { command: "str_replace", path, old_str: "no", new_str: "yes" },
       { command: "insert", path, insert_line: 0, insert_text: "yes" },
       { command: "rename", old_path: path, new_path: "/memories/old.md" },
       { command: "delete", path },
     ].map((input) => () => overMemoryTool(files, input)),
-    ...[`echo yes > ${path}`, `sed -i s/no/yes/ ${path}`, `rm ${path}`].map((command) => () => over(runAiSdk, withShell)(files, "execute", { command })),
+    ...[`echo yes > ${path}`, `sed -i s/no/yes/ ${path}`, `rm ${path}`].map(
+      (command) => () => over(runAiSdk, withShell)(files, "execute", { command }),
+    ),
   ];
   for (const attempt of attempts) expect(await attempt()).toMatch(/read-only/i);
   expect([await textOf(files, path), (await files.history(path)).length]).toEqual(["no\n", 1]);
 });
 
-test.each([runAiSdk, runOpenAi, runLangChain])("a shell command under ask pauses, and then applies once: case %#", async (run) => {
-  const { files } = await threePlaces({ rules: [{ path: "/memories/", access: "ask" }] });
-  const command = "echo a >> /workspace/log.md; echo b >> /memories/log.md";
-  const waiting = await run(files, [["execute", { command }]], withShell);
-  expect(waiting.requests).toMatchObject([{ diff: expect.stringContaining("+b") }]);
-  await waiting.resume(files, { approved: true });
-  expect([await textOf(files, "/workspace/log.md"), await textOf(files, "/memories/log.md")]).toEqual(["a\n", "b\n"]);
-});
+test.each([runAiSdk, runOpenAi, runLangChain])(
+  "a shell command under ask pauses, and then applies once: case %#",
+  async (run) => {
+    const { files } = await threePlaces({ rules: [{ path: "/memories/", access: "ask" }] });
+    const command = "echo a >> /workspace/log.md; echo b >> /memories/log.md";
+    const waiting = await run(files, [["execute", { command }]], withShell);
+    expect(waiting.requests).toMatchObject([{ diff: expect.stringContaining("+b") }]);
+    await waiting.resume(files, { approved: true });
+    expect([await textOf(files, "/workspace/log.md"), await textOf(files, "/memories/log.md")]).toEqual(["a\n", "b\n"]);
+  },
+);
 
 test("a real command runs once, although an ask rule makes calls be rehearsed", async () => {
   const rootDir = scratchFolder();
-  const routes = { "/memories/": new StoreBackend({ namespace: ["a"] }), "/workspace/": new LocalShellBackend({ rootDir }) };
+  const routes = {
+    "/memories/": new StoreBackend({ namespace: ["a"] }),
+    "/workspace/": new LocalShellBackend({ rootDir }),
+  };
   const workspace = new Workspace({
     store: await openStore("memory:"),
     backend: new CompositeBackend({ routes }),
     rules: [{ path: "/memories/", access: "ask" }],
   });
-  await over(runAiSdk, { tools: [executeTool({ native: true })] })(workspace.as(ALICE), "execute", { command: "echo a >> log" });
+  await over(runAiSdk, { tools: [executeTool({ native: true })] })(workspace.as(ALICE), "execute", {
+    command: "echo a >> log",
+  });
   expect(readFileSync(join(rootDir, "log"), "utf8")).toBe("a\n");
 });

@@ -1,6 +1,7 @@
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { describe, expect, test } from "vitest";
+import { CairnError } from "cairnfs";
+import { describe, expect, test, vi } from "vitest";
 import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
 async function withFiles(contents, options) {
@@ -185,12 +186,15 @@ describe("files that wait for a read", () => {
     expect(pathsOf(await workspace.as(ALICE).memory({ cwd }))).toEqual([]);
   });
 
-  test("a rule whose paths cannot be read applies, with a warning", async () => {
-    const { files } = await withFiles({ "/.claude/rules/a.md": "---\npaths:\n  - **/*.ts\n---\nRule" });
-    const { text, warnings } = await files.memory();
-    expect(text).toContain("Rule");
-    expect(warnings).toEqual([expect.stringMatching(/a\.md always applies.*in quotes/)]);
-  });
+  test.each(["\n  - **/*.ts", '["*.ts"]', '\u00a0"*.ts"', " [1]", " ../*.ts"])(
+    "a rule with paths:%j applies, with a warning",
+    async (paths) => {
+      const { files } = await withFiles({ "/.claude/rules/a.md": `---\npaths:${paths}\n---\nRule` });
+      const { text, warnings } = await files.memory();
+      expect(text).toContain("Rule");
+      expect(warnings).toEqual([expect.stringMatching(/a\.md always applies, because its front matter/)]);
+    },
+  );
 });
 
 test("files as people save them give the same text", async () => {
@@ -201,6 +205,7 @@ test("files as people save them give the same text", async () => {
     rule,
     `\uFEFF${rule.replaceAll("\n", "\r\n")}`,
     rule.trimEnd(),
+    rule.replace(/(---|-->)\n/g, "$1  \n"),
     Buffer.from(`\uFEFF${rule}`, "utf16le"),
   ];
   for (const content of saved) {
@@ -235,6 +240,35 @@ test("an outage is an error, and the next load works", async () => {
   expect((await files.memory(options)).files).toHaveLength(2);
   await workspace.close();
   await expect(files.memory(options)).rejects.toMatchObject({ code: "unavailable" });
+});
+
+test("whichever read of the database fails, the load fails too", async () => {
+  const { workspace } = await withFiles({
+    "/memories/AGENTS.md": "@a.md",
+    "/memories/a.md": "a",
+    "/memories/.claude/rules/b.md": "b",
+    "/workspace/CLAUDE.md": "c",
+  });
+  const { engine } = workspace.store.ledger;
+  let readsLeft = Infinity;
+  for (const method of ["get", "scan"]) {
+    const real = engine[method].bind(engine);
+    vi.spyOn(engine, method).mockImplementation(async (...args) => {
+      if (readsLeft-- === 0) throw new CairnError("unavailable");
+      return real(...args);
+    });
+  }
+  const load = () => workspace.as(ALICE).memory({ home: "/memories", cwd: "/workspace" });
+  const whole = await load();
+  expect(whole.files).toHaveLength(4);
+  for (let step = 0; ; step++) {
+    readsLeft = step;
+    const outcome = await load().catch((error) => error.code);
+    const failed = readsLeft < 0;
+    readsLeft = Infinity;
+    expect(outcome).toEqual(failed ? "unavailable" : whole);
+    if (!failed) return expect(step).toBeGreaterThan(10);
+  }
 });
 
 test("bad options and a missing identity are errors; a missing source is a warning", async () => {
