@@ -1,5 +1,3 @@
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { InMemoryTransport } from "@modelcontextprotocol/sdk/inMemory.js";
 import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
@@ -8,12 +6,10 @@ import { deepAgentsBackend } from "cairnfs/deepagents";
 import { mcpServer } from "cairnfs/mcp";
 import { executeTool } from "cairnfs/shell";
 import { createDeepAgent } from "deepagents";
-import { expect, onTestFinished, test } from "vitest";
-import { LocalShellBackend } from "../../";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { ScriptedModel } from "../../examples/support/scripted-model.ts";
 import { textOf } from "../../src/testing/fixtures.ts";
 import { runAiSdk, runAnthropic, runLangChain, runOpenAi } from "../support/agents.ts";
-import { scratchFolder } from "../support/scratch.ts";
 import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
 async function overMcp(files, name, input) {
@@ -96,11 +92,11 @@ test.each([runAiSdk, runOpenAi, runLangChain])(
   },
 );
 
-test("a real command runs once, although an ask rule makes calls be rehearsed", async () => {
-  const rootDir = scratchFolder();
+test("a sandbox's command runs once, although an ask rule makes calls be rehearsed", async () => {
+  const shell = { onHost: false, run: vi.fn(async () => ({ stdout: "", stderr: "", exitCode: 0, truncated: false })) };
   const routes = {
     "/memories/": new StoreBackend({ namespace: ["a"] }),
-    "/workspace/": new LocalShellBackend({ rootDir }),
+    "/workspace/": Object.assign(new StoreBackend({ namespace: ["b"] }), { shell }),
   };
   const workspace = new Workspace({
     store: await openStore("memory:"),
@@ -110,5 +106,5 @@ test("a real command runs once, although an ask rule makes calls be rehearsed", 
   await over(runAiSdk, { tools: [executeTool({ native: true })] })(workspace.as(ALICE), "execute", {
     command: "echo a >> log",
   });
-  expect(readFileSync(join(rootDir, "log"), "utf8")).toBe("a\n");
+  expect(shell.run).toHaveBeenCalledOnce();
 });
