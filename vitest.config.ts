@@ -19,6 +19,8 @@ export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
     globalSetup: "test/support/missing-servers.ts",
+    // Many tests wait for a server or a disk, so no core is set aside.
+    maxWorkers: "100%",
     silent: "passed-only",
     testTimeout: 120_000,
     hookTimeout: 120_000,

@@ -61,7 +61,7 @@ const AT_ONCE = 32;
 export async function measureFileOperations(
   contenders: readonly Contender[],
   files: readonly CorpusFile[],
-  { scans = 20 } = {},
+  { scans = 20, listings = scans * 50 }: { scans?: number; listings?: number } = {},
 ): Promise<Measured[]> {
   const measured: Measured[] = [];
   type Call = (backend: Contender["backend"], step: number) => Promise<Answer> | Answer;
@@ -105,7 +105,7 @@ export async function measureFileOperations(
   await measureQuery("read", Math.max(count, 2000), (backend, step) =>
     backend.read(fileAt(scattered(step, count)).path, 0, 2000),
   );
-  await measureQuery("ls of 20", scans * 50, (backend, step) =>
+  await measureQuery("ls of 20", listings, (backend, step) =>
     backend.ls(fileAt(scattered(step, count)).path.replace(/\/[^/]+$/, "")),
   );
   await measureQuery(`glob of ${count / 10}`, scans, (backend, step) => backend.glob(`**/*${step % 10}.md`, "/"));

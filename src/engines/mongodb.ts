@@ -37,17 +37,25 @@ const DURABLY = { w: "majority", journal: true } as const;
 
 const rowOf = ({ _id, value, data }: RowDocument): Row => ({ key: _id, value, data });
 
-/** Each check is the filter of its row's write. A row that must not exist fails as a duplicate key. */
-function writesOf({ checks, puts, deletes }: Commit): AnyBulkWriteOperation<RowDocument>[] {
-  const expected = new Map(checks.map((check) => [check.key, check.value]));
-  const replace = ({ key, value, data }: Row): AnyBulkWriteOperation<RowDocument> => {
-    const before = expected.get(key);
-    const filter = expected.has(key) ? { _id: key, value: before ?? { $exists: false } } : { _id: key };
-    return { replaceOne: { filter, replacement: data ? { value, data } : { value }, upsert: before === undefined } };
-  };
-  const rows = [...puts, ...deletes.filter((key) => expected.has(key)).map((key) => ({ key, value: "" }))];
-  // Checked rows first, so that the loser of a race learns of it before it has written the rest.
-  return rows.sort((a, b) => Number(expected.has(b.key)) - Number(expected.has(a.key))).map(replace);
+/**
+ * Each check is the filter of its row's write, and those come first. An upsert whose filter does not match the row
+ * that is there fails as a duplicate key, so the loser of a race stops before it has written the rest.
+ */
+function writesOf({ checks, puts }: Commit): AnyBulkWriteOperation<RowDocument>[] {
+  const unchecked = new Map(puts.map((row) => [row.key, row]));
+  const upsert = (filter: object, row: Row | undefined): AnyBulkWriteOperation<RowDocument> => ({
+    replaceOne: {
+      filter,
+      replacement: { value: row?.value ?? "", ...(row?.data && { data: row.data }) },
+      upsert: true,
+    },
+  });
+  const checked = checks.map(({ key, value }) => {
+    const row = unchecked.get(key);
+    unchecked.delete(key);
+    return upsert({ _id: key, value: value ?? { $exists: false } }, row);
+  });
+  return [...checked, ...[...unchecked.values()].map((row) => upsert({ _id: row.key }, row))];
 }
 
 function mongodbDriver(client: MongoClient, name: string, close: () => Promise<void>): Driver {
@@ -63,8 +71,8 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
   async function write(commit: Commit, session: ClientSession): Promise<boolean> {
     const writes = writesOf(commit);
     if (writes.length > 0) {
-      const { matchedCount, upsertedCount } = await rows.bulkWrite(writes, { session });
-      if (matchedCount + upsertedCount < writes.length) return false;
+      const { upsertedIds } = await rows.bulkWrite(writes, { session });
+      if (commit.checks.some(({ value }, index) => value !== undefined && index in upsertedIds)) return false;
     }
     const deletes = commit.deletes.map((key) => ({ deleteOne: { filter: { _id: key } } }));
     if (deletes.length > 0) await rows.bulkWrite(deletes, { session });

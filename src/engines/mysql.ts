@@ -32,7 +32,7 @@ const MYSQL = {
 };
 
 const BYTES_PER_INSERT = 1024 * 1024;
-const KEYS_PER_DELETE = 500;
+const KEYS_PER_DELETE = 200;
 /** Gap locks, which the default level takes, would make writers in neighbouring namespaces wait for each other. */
 const NO_GAP_LOCKS = "TRANSACTION ISOLATION LEVEL READ COMMITTED";
 /** The server frees the locks of a client that vanished in mid-commit only when it drops the connection. */
@@ -99,7 +99,7 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
 
     async setUp(connection) {
       try {
-        await run(connection, `${select(true)} LIMIT 0`);
+        await run(connection, `SELECT row_key, value, data FROM ${table} LIMIT 0`);
       } catch (error) {
         if (codeOf(error) !== "ER_NO_SUCH_TABLE") throw error;
         const columns = "row_key VARBINARY(2600) PRIMARY KEY, value LONGBLOB NOT NULL, data MEDIUMBLOB";
@@ -136,9 +136,10 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
         return false;
       }
       for (const keys of chunksOf(deletes, KEYS_PER_DELETE)) {
-        // Without the index, a small table is scanned, and the scan waits for other writers' rows.
-        const from = `${table} FORCE INDEX (PRIMARY)`;
-        await run(connection, `DELETE ${table} FROM ${from} WHERE row_key IN (${keys.map(literal)})`);
+        // A join looks each key up. IN may scan instead, and a scan waits for other writers' rows.
+        const doomed = keys.map((key) => `SELECT ${literal(key)} AS doomed_key`).join(" UNION ALL ");
+        const join = `(${doomed}) AS doomed STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY) ON row_key = doomed_key`;
+        await run(connection, `DELETE ${table} FROM ${join}`);
       }
       for (const rows of batchesOf(puts)) {
         const values = rows.map(({ key, value, data }) => `(${literal(key)}, ${literal(value)}, ${literal(data)})`);

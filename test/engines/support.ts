@@ -1,9 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { mongodbEngine, mysqlEngine, postgresEngine, redisEngine } from "cairnfs/engines";
 import { Cluster, Redis } from "ioredis";
 import { MongoClient } from "mongodb";
 import mysql from "mysql2/promise";
 import pg from "pg";
+import { onTestFinished } from "vitest";
 
 const withClient = (client, close, open) => ({ client, close: () => client[close](), open });
 
@@ -49,4 +51,12 @@ export const freshName = () => `t${randomUUID().slice(0, 13).replace("-", "")}`;
 export function storeUrl(server, url, { name = freshName(), ...parameters } = {}) {
   const query = new URLSearchParams({ [ENGINE_SERVERS[server].parameter]: name, ...parameters });
   return `${url}${url.includes("?") ? "&" : "?"}${query}`;
+}
+
+/** Closed after the test. */
+export async function openWorkspace(source) {
+  const store = await openStore(source);
+  const workspace = new Workspace({ store, backend: new StoreBackend({ namespace: ["files"] }) });
+  onTestFinished(() => workspace.close());
+  return { store, workspace, files: workspace.as({ userId: "alice" }) };
 }

@@ -1,0 +1,112 @@
+import { openStore } from "cairnfs";
+import { mysqlEngine, postgresEngine } from "cairnfs/engines";
+import pg from "pg";
+import { expect, onTestFinished, test } from "vitest";
+import { failure, times } from "../../src/testing/fixtures.ts";
+import { describeServer } from "../support/servers.ts";
+import { ENGINE_SERVERS, freshName, openWorkspace, storeUrl } from "./support.ts";
+
+function connect(server, url) {
+  const own = ENGINE_SERVERS[server].connect(url);
+  onTestFinished(own.close);
+  return own;
+}
+
+const put = (key, before, value) => ({ checks: [{ key, value: before }], puts: [{ key, value }], deletes: [] });
+
+for (const server of ["postgres", "mysql"]) {
+  describeServer(server, (url) => {
+    test("a writer does not wait for a locked row that it does not touch", async () => {
+      const [own, table] = [connect(server, url), freshName()];
+      const engine = await own.open(table, { timeoutMs: 2000 });
+      for (const key of ["b", "d"]) await engine.commit(put(key, undefined, "1"));
+      const holder = await (server === "mysql" ? own.client.getConnection() : own.client.connect());
+      await holder.query("BEGIN");
+      await holder.query(`UPDATE ${table} SET value = '2' WHERE ${server === "mysql" ? "row_key" : "key"} = 'b'`);
+      expect(await engine.commit({ ...put("c", undefined, "1"), deletes: ["a", "bb", "d"] })).toBe(true);
+      await failure(engine.commit(put("b", "1", "3")), "unavailable");
+      await holder.query("COMMIT");
+      holder.release();
+      expect((await engine.get(["b", "c", "d"])).map((row) => row?.value)).toEqual(["2", "1", undefined]);
+    });
+
+    test("the caller's pool stays open", async () => {
+      const own = connect(server, url);
+      await (await openStore(own.open(freshName()))).close();
+      expect(JSON.stringify(await own.client.query("SELECT 'open' AS state"))).toContain('"state":"open"');
+    });
+
+    test("somebody else's table of the same name is refused and left alone", async () => {
+      const [own, table] = [connect(server, url), freshName()];
+      await own.client.query(`CREATE TABLE ${table} (id int)`);
+      const error = await failure(openStore(own.open(table)), "unavailable");
+      expect(error.message).toMatch(/is not a cairnfs store/);
+    });
+
+    test("a missing database is named", async () => {
+      const missing = Object.assign(new URL(url), { pathname: "/nowhere" }).href;
+      expect((await failure(openStore(missing), "unavailable")).message).toMatch(/database .* does not exist/);
+    });
+
+    test("a table may be named by a reserved word", async () => {
+      const { store } = await openWorkspace(storeUrl(server, url, { name: "order" }));
+      const key = freshName();
+      await store.put(["a"], key, { n: 1 });
+      expect(await store.get(["a"], key)).toMatchObject({ value: { n: 1 } });
+    });
+  });
+}
+
+describeServer("postgres", (url) => {
+  test("get, getLinked, scan and commit are one query each", async () => {
+    const own = connect("postgres", url);
+    let queries = 0;
+    own.client.on("connect", (client) => {
+      const { query } = client;
+      client.query = (...args) => ++queries && query.apply(client, args);
+    });
+    const engine = await own.open(freshName());
+    queries = 0;
+    const puts = [
+      { key: "a", value: '{"id":"b"}' },
+      { key: "b", value: "", data: Buffer.from("linked") },
+    ];
+    await engine.commit({ checks: [{ key: "a", value: undefined }], puts, deletes: ["c"] });
+    await engine.get(["a", "b"], { withData: true });
+    await engine.scan({ from: "a", to: "z", limit: 9 });
+    expect(String((await engine.getLinked("a", { field: "id", prefix: "", suffix: "" })).data)).toBe("linked");
+    expect(queries).toBe(4);
+  });
+
+  test("once the table exists, a role that may not create anything can use it", async () => {
+    const [own, name] = [connect("postgres", url), freshName()];
+    await own.open(name);
+    await own.client.query(`CREATE ROLE ${name} LOGIN PASSWORD 'secret';
+      GRANT SELECT, INSERT, UPDATE, DELETE ON ${name} TO ${name}`);
+    const limited = Object.assign(new URL(url), { username: name, password: "secret" }).href;
+    const { files } = await openWorkspace(storeUrl("postgres", limited, { name }));
+    expect(await files.write("/a", "x")).toMatchObject({ version: 1 });
+  });
+
+  test("racing writers all land when transactions are serializable by default", async () => {
+    const source = storeUrl("postgres", url, { options: "--default_transaction_isolation=serializable" });
+    const opened = await Promise.all(times(4, () => openWorkspace(source)));
+    await Promise.all(
+      opened.map(async ({ files }) => {
+        for (let round = 0; round < 20; round++) await files.append("/log", "x");
+      }),
+    );
+    expect((await opened[0].files.read("/log")).text).toHaveLength(80);
+  });
+});
+
+test.each([
+  [postgresEngine, {}, /either url or pool/],
+  [postgresEngine, { pool: new pg.Client({ host: "127.0.0.1" }) }, /must be a Pool/],
+  [postgresEngine, { url: "postgres://127.0.0.1:1/a", tabel: "a" }, /Unknown option "tabel"/],
+  [postgresEngine, { url: "postgres://127.0.0.1:1/a", table: 'a"; --' }, /table must be/],
+  [mysqlEngine, { url: "mysql://127.0.0.1:1/a?table=a%60" }, /table must be/],
+  [mysqlEngine, { pool: {} }, /must be a pool/],
+])("bad options are refused before connecting (%#)", async (open, options, message) => {
+  expect((await failure(open(options), "invalid_argument")).message).toMatch(message);
+});
