@@ -121,10 +121,12 @@ const s3: Recipe = async (box) => {
   const args = [
     `server -dir=${box.folder} -ip=${HOST} -ip.bind=${HOST} -master.telemetry=false -master.volumeSizeLimitMB=256`,
     `-volume.max=2000 -volume.minFreeSpace=10MiB -filer.localSocket=filer.sock`,
-    `-s3 -s3.config=s3.json -s3.port=${port} -s3.port.iceberg=0 -s3.localSocket=s3.sock -s3.port.grpc=${await freePort()}`,
+    `-s3 -s3.config=s3.json -s3.port.iceberg=0 -s3.localSocket=s3.sock`,
   ].flatMap((line) => line.split(" "));
-  for (const part of ["master", "volume", "filer"]) {
-    args.push(`-${part}.port=${await freePort()}`, `-${part}.port.grpc=${await freePort()}`);
+  for (const part of ["master", "volume", "filer", "s3"]) {
+    const grpc = await freePort();
+    args.push(`-${part}.port=${part === "s3" ? port : await freePort()}`, `-${part}.port.grpc=${grpc}`);
+    box.strays.push(`/tmp/seaweedfs-${part}-grpc-${grpc}.sock`);
   }
   return {
     url,

@@ -12,6 +12,8 @@ export const HOST = "127.0.0.1";
 const START_TIMEOUT_MS = 90_000;
 const DEBIAN_POSTGRES = "/usr/lib/postgresql";
 
+export class NotInstalled extends Error {}
+
 function findProgram(name: string): string {
   const folders = [
     ...(process.env.PATH ?? "").split(delimiter),
@@ -20,7 +22,7 @@ function findProgram(name: string): string {
     ...(existsSync(DEBIAN_POSTGRES) ? readdirSync(DEBIAN_POSTGRES) : []).map((v) => join(DEBIAN_POSTGRES, v, "bin")),
   ];
   const program = folders.map((folder) => join(folder, name)).find(existsSync);
-  if (!program) throw new Error(`${name} is not installed. On Debian, run scripts/install-servers.sh.`);
+  if (!program) throw new NotInstalled(`${name} is not installed. On Debian, run scripts/install-servers.sh.`);
   return program;
 }
 
@@ -43,6 +45,8 @@ export async function freePort(): Promise<number> {
 /** A scratch folder, and the processes of one server that run in it. */
 export class Sandbox {
   readonly folder: string = mkdtempSync(join(tmpdir(), "cairnfs-server-"));
+  /** What the server leaves outside the folder. */
+  readonly strays: string[] = [];
   #owner: { uid: number; gid: number } | undefined;
   #running: { child: ChildProcess; signal: NodeJS.Signals; exited: Promise<unknown> }[] = [];
   #log = "";
@@ -94,6 +98,6 @@ export class Sandbox {
 
   async remove(): Promise<void> {
     await this.halt();
-    rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
+    for (const path of [this.folder, ...this.strays]) rmSync(path, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -1,9 +1,12 @@
 import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
 import { invalidArgument } from "../core/errors.ts";
 import type { Engine } from "./engine.ts";
 
 /** `sqlite:agent.db`, `sqlite:/var/agent.db` and `sqlite:///var/agent.db` all name a path. */
 function pathIn(url: string): string {
+  // A true file URL spells a space as %20.
+  if (url.startsWith("file:///")) return fileURLToPath(url);
   const path = url.replace(/^[^:]+:(?:\/\/)?/, "");
   if (path === "") throw invalidArgument(`The store URL "${url}" needs a path after the colon.`);
   return path;

@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { appendFileSync, cpSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { pathToFileURL } from "node:url";
 import { FilesystemBackend, openStore, Workspace } from "cairnfs";
 import { jsonFilesEngine } from "cairnfs/engines";
 import { testEngine } from "cairnfs/testing";
@@ -48,6 +49,12 @@ test("a closed store is complete without its log, and survives an editor's BOM a
   const { files } = await openWorkspace(`file:${folder}`);
   expect(await pathsOf(files.ls("/notes"))).toEqual(["/notes/Plan.md"]);
   expect(await textOf(files, "/notes/Plan.md")).toBe("Café 计划\n");
+});
+
+test("a file URL and a plain path name the same folder", async () => {
+  const folder = join(scratchFolder(), "my störe");
+  await (await openWorkspace(pathToFileURL(folder).href)).files.write("/a", "x");
+  expect(await textOf((await openWorkspace(`file:${folder}`)).files, "/a")).toBe("x");
 });
 
 test("a damaged file is `corrupt`, and a folder that has gone is `unavailable`", async () => {

@@ -1,10 +1,9 @@
 import { inspect } from "node:util";
 import { openStore } from "cairnfs";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { startServer } from "../../scripts/servers/index.ts";
 import { freePort } from "../../scripts/servers/sandbox.ts";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
-import { describeServer } from "../support/servers.ts";
+import { describeServer, privateServer } from "../support/servers.ts";
 import { startProxy } from "./proxy.ts";
 import { ENGINE_SERVERS, freshName, openWorkspace, storeUrl } from "./support.ts";
 
@@ -37,9 +36,8 @@ const SOURCES = [
 
 for (const server of Object.keys(ENGINE_SERVERS)) {
   describeServer(server, (sharedUrl) => {
-    test("a crash in mid-run is `unavailable`, loses no acknowledged write, and heals on restart", async () => {
-      const running = await startServer(server);
-      onTestFinished(running.stop);
+    test("a crash in mid-run is `unavailable`, loses no acknowledged write, and heals on restart", async ({ skip }) => {
+      const running = await privateServer(server, skip);
       const opened = await Promise.all(SOURCES.map(([, source]) => openWorkspace(source(server, running.url))));
       const acknowledged = opened.map(() => "");
       const writers = opened.map(async ({ files }, index) => {

@@ -2,9 +2,8 @@ import { openStore } from "cairnfs";
 import { redisEngine } from "cairnfs/engines";
 import { Cluster, Redis } from "ioredis";
 import { expect, onTestFinished, test } from "vitest";
-import { startServer } from "../../scripts/servers/index.ts";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
-import { describeServer } from "../support/servers.ts";
+import { describeServer, privateServer } from "../support/servers.ts";
 import { startProxy } from "./proxy.ts";
 import { freshName, openWorkspace } from "./support.ts";
 
@@ -13,21 +12,24 @@ function closedAfterTest(client) {
   return client;
 }
 
-describeServer("redis", () => {
-  async function ownServer() {
-    const { url, stop } = await startServer("redis");
-    onTestFinished(stop);
+describeServer("redis", (sharedUrl) => {
+  test("a database that does not exist is refused, not swapped for database 0", async () => {
+    expect((await failure(openStore(`${sharedUrl}/99`), "unavailable")).cause.message).toMatch(/out of range/);
+  });
+
+  async function ownServer(skip) {
+    const { url } = await privateServer("redis", skip);
     return { url, admin: closedAfterTest(new Redis(url)) };
   }
 
-  test("a server that may evict the store is refused", async () => {
-    const { url, admin } = await ownServer();
+  test("a server that may evict the store is refused", async ({ skip }) => {
+    const { url, admin } = await ownServer(skip);
     await admin.config("SET", "maxmemory", "100mb", "maxmemory-policy", "allkeys-lru");
     expect((await failure(openStore(url), "unavailable")).message).toMatch(/allkeys-lru.*noeviction/);
   });
 
-  test("a full server refuses a write whole, and flushed scripts are loaded again", async () => {
-    const { url, admin } = await ownServer();
+  test("a full server refuses a write whole, and flushed scripts are loaded again", async ({ skip }) => {
+    const { url, admin } = await ownServer(skip);
     const { files, workspace } = await openWorkspace(url);
     await files.write("/a", "1");
     await admin.config("SET", "maxmemory", "1");

@@ -88,6 +88,10 @@ describeServer("postgres", (url) => {
     expect(await files.write("/a", "x")).toMatchObject({ version: 1 });
   });
 
+  test("a failure without a code keeps the driver's words", async () => {
+    expect((await failure(openStore(`${url}?sslmode=verify-full`), "unavailable")).message).toMatch(/not support SSL/);
+  });
+
   test("racing writers all land when transactions are serializable by default", async () => {
     const source = storeUrl("postgres", url, { options: "--default_transaction_isolation=serializable" });
     const opened = await Promise.all(times(4, () => openWorkspace(source)));

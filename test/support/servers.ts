@@ -1,5 +1,6 @@
-import { describe } from "vitest";
-import { S3_CREDENTIALS, urlVariable } from "../../scripts/servers/index.ts";
+import { describe, onTestFinished } from "vitest";
+import { S3_CREDENTIALS, startServer, urlVariable } from "../../scripts/servers/index.ts";
+import { NotInstalled } from "../../scripts/servers/sandbox.ts";
 
 export { S3_CREDENTIALS };
 
@@ -11,4 +12,14 @@ export function describeServer(name, define) {
   const url = serverUrl(name);
   if (url) describe(`on ${name}`, () => define(url));
   else describe.skip(`on ${name}`, (test) => test(`needs ${urlVariable(name)}`));
+}
+
+/** A server for one test to crash or reconfigure. Those who use compose.yaml lack the programs, and skip the test. */
+export async function privateServer(name, skip) {
+  const server = await startServer(name).catch((error) => {
+    if (error instanceof NotInstalled && !process.env.CAIRNFS_REQUIRE_SERVERS) skip(error.message);
+    throw error;
+  });
+  onTestFinished(server.stop);
+  return server;
 }

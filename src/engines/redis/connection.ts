@@ -79,10 +79,16 @@ export class Connection {
     client.on("error", (error) => {
       reason ??= error;
     });
-    const ready = client.connect().catch((error) => {
-      this.drop(attempt);
-      throw reason ?? error;
-    });
+    const ready = client
+      .connect()
+      .then(() => {
+        // After a refused SELECT, ioredis would carry on in database 0.
+        if ((reason as Error | undefined)?.name === "ReplyError") throw reason;
+      })
+      .catch((error) => {
+        this.drop(attempt);
+        throw reason ?? error;
+      });
     const attempt = { client, ready };
     return attempt;
   }

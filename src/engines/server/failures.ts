@@ -15,6 +15,8 @@ const NETWORK_HINTS: Hints = {
   ECONNRESET: "The connection was lost.",
   EPIPE: "The connection was lost.",
 };
+/** Words alone, so no address, path or quoted name: "The server does not support SSL connections". */
+const PLAIN_SENTENCE = /^([A-Za-z ,:-]+)\.?$/;
 const BAD_URL_CODES = ["ERR_INVALID_URL", "MongoParseError", "URIError"];
 
 /** A driver's code for the error; failing that, Redis's leading word; failing that, the error's class. */
@@ -34,7 +36,8 @@ export function translate(error: unknown, name: string, hints: Hints, secrets: r
     return invalidArgument(`The ${name} URL is not valid. Check its options, and percent-encode its password.`);
   }
   const message = secrets.reduce((text, secret) => text.replaceAll(secret, "***"), String((error as Error).message));
-  const hint = hints[code] ?? NETWORK_HINTS[code];
+  const hint =
+    hints[code] ?? NETWORK_HINTS[code] ?? (code === "Error" ? PLAIN_SENTENCE.exec(message)?.[1]?.concat(".") : "");
   return new CairnError("unavailable", {
     hint: `${name} failed${code === "Error" ? "" : ` (${code})`}.${hint ? ` ${hint}` : ""}`,
     cause: Object.assign(new Error(message), { code }),
