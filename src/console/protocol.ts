@@ -147,7 +147,8 @@ export interface Calls {
 
   layout(input: { as: Who }): Layout;
   ls(input: { as: Who; path: string; after?: string | undefined; limit: number }): Paged<Child>;
-  file(input: { as: Who; path: string }): { limits: string[]; newest: Revision | undefined };
+  /** `version` is `null` if the agent finds no file, whatever its history holds. */
+  file(input: { as: Who; path: string }): { version: number | null; limits: string[]; newest: Revision | undefined };
   content(input: FileAddress): Content;
   history(input: { as: Who; path: string; limit: number }): Paged<Revision>;
   diff(input: { as: Who; path: string; from?: number | undefined; to: number }): string;

@@ -138,6 +138,16 @@ test("a step opens the version that the run saw, after the file is gone", async 
   expect((await call("content", { as: contexts[0], path, version, source })).text).toBe(first);
 });
 
+test("an expired file is as gone as the agent finds it", async () => {
+  let now = Date.now();
+  const store = await openStore("memory:", { now: () => now });
+  const { call } = await serve(new Workspace({ store, backend: new StoreBackend({ namespace: ["files"] }) }));
+  await store.put(["files"], "/a.json", {}, { ttlSeconds: 1 });
+  expect((await call("file", { as, path: "/a.json" })).version).toBe(1);
+  now += 2000;
+  expect((await call("file", { as, path: "/a.json" })).version).toBeNull();
+});
+
 test("a revert does no more than its preview showed", async () => {
   const { call, workspace, agent } = await serve();
   const runId = "run-mail-0317";

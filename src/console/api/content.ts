@@ -22,6 +22,13 @@ export const fileAddress = z.object({
 
 type JournalledFile = FileAddress & { source: Source };
 
+export function unlessGone<T>(lookup: Promise<T>): Promise<T | undefined> {
+  return lookup.catch((error: unknown) => {
+    if (hasCode(error, "not_found")) return undefined;
+    throw error;
+  });
+}
+
 export function encodingAt(desk: Desk, { as, path }: FileAddress): string {
   try {
     return viewOf(desk.browse(as)).tree.mountOf(parsePath(path))?.volume?.encoding ?? UTF8;

@@ -1,11 +1,11 @@
 import { z } from "zod";
-import { CairnError, hasCode } from "../../core/errors.ts";
+import { CairnError } from "../../core/errors.ts";
 import { escapeGlob } from "../../core/glob.ts";
 import type { Path } from "../../core/path.ts";
 import { parseSpaceId } from "../../store/keys.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Child, Input, Layout, Output } from "../protocol.ts";
-import { bytesAt, contentOf, encodingAt, fileAddress } from "./content.ts";
+import { bytesAt, contentOf, encodingAt, fileAddress, unlessGone } from "./content.ts";
 import { type Desk, type Handlers, positive, who } from "./desk.ts";
 import { withLineEndingsOf } from "./line-endings.ts";
 
@@ -94,11 +94,9 @@ export const fileHandlers: Handlers<
     async run(desk, { as, path }) {
       const files = desk.browse(as);
       const view = viewOf(files);
-      const [newest] = await files.history(path, { limit: 1 }).catch((error: unknown) => {
-        if (hasCode(error, "not_found")) return [];
-        throw error;
-      });
-      return { limits: view.policy.limitsOn(view.resolve(path).path), newest };
+      const [newest] = (await unlessGone(files.history(path, { limit: 1 }))) ?? [];
+      const version = (await unlessGone(files.stat(path)))?.version ?? null;
+      return { version, limits: view.policy.limitsOn(view.resolve(path).path), newest };
     },
   },
   content: {

@@ -1,8 +1,8 @@
 import { z } from "zod";
-import { CairnError, hasCode } from "../../core/errors.ts";
+import { CairnError } from "../../core/errors.ts";
 import type { Journal, JournalEntry, Run } from "../../store/journal.ts";
 import type { Output, Step, Who } from "../protocol.ts";
-import { fileAddress, journalledDiff } from "./content.ts";
+import { fileAddress, journalledDiff, unlessGone } from "./content.ts";
 import { type Desk, type Handlers, positive, source } from "./desk.ts";
 
 const RUNS_FOR_IDENTITIES = 1000;
@@ -46,10 +46,7 @@ async function undoingDiff(desk: Desk, changes: readonly JournalEntry[]): Promis
   if (!first?.source || !first.path || !first.version || !last?.version) return undefined;
   if (new Set(changes.map((change) => JSON.stringify(change.source))).size > 1) return undefined;
   const file = { as: first.context, path: first.path, source: first.source };
-  return journalledDiff(desk, file, last.version, first.created ? 0 : first.version - 1).catch((error: unknown) => {
-    if (hasCode(error, "not_found")) return undefined;
-    throw error;
-  });
+  return unlessGone(journalledDiff(desk, file, last.version, first.created ? 0 : first.version - 1));
 }
 
 export const runHandlers: Handlers<"identities" | "runs" | "run" | "stepDiff" | "previewRevert" | "revert"> = {

@@ -63,7 +63,7 @@ function Body({ file, newest, params }: { file: OpenFile; newest: Revision | und
   if (params.tab === "history" && newest) return <History file={file} params={params} />;
   if (version === null) {
     return (
-      <Empty icon="file" title={newest ? "This file was deleted" : "No such file for this agent"}>
+      <Empty icon="file" title={newest ? "This file is gone" : "No such file for this agent"}>
         {newest ? (
           <a href={tabLink("history")}>Restore it from its history</a>
         ) : (
@@ -86,11 +86,10 @@ function Body({ file, newest, params }: { file: OpenFile; newest: Revision | und
 
 export function FilePane({ as, path, params }: Props): VNode {
   const query = useQuery("file", { as, path });
-  const { newest, limits = [] } = query.data ?? {};
-  const file: OpenFile = { as, path, limits, version: newest && !newest.deleted ? newest.version : null };
+  const { newest, limits = [], version = null } = query.data ?? {};
+  const file: OpenFile = { as, path, limits, version };
   const [deleting, setDeleting] = useState<number>();
   const downloading = useAction();
-  const { version } = file;
   useKey("e", () => go(tabLink("edit")));
   useKey("h", () => go(tabLink("history")));
   useKey("s", () => go(tabLink(params.tab === "source" ? "preview" : "source")));
