@@ -39,7 +39,7 @@ function reportLines(call: Invocation, report: CopyReport | ImportReport, summar
 }
 
 function copySummary({ items, copied, unchanged, removed }: CopyReport): string {
-  return `${counted(items, "item")} with their history and journal. Spaces: ${copied} copied, ${unchanged} unchanged, ${removed} erased.`;
+  return `${counted(items, "item")}, with history and journal. Spaces: ${copied} copied, ${unchanged} unchanged, ${removed} erased.`;
 }
 
 export async function backup(call: Invocation, [target]: [string]): Promise<void> {

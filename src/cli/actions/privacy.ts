@@ -15,7 +15,7 @@ function namedParty({ party, options }: Invocation): Party {
 
 function summaryOf({ files, journal, approvals }: PartyExport) {
   const counts = { files: files.length, journalEntries: journal.length, requests: approvals.length };
-  const text = `${counted(files.length, "file")} with their history, ${counted(journal.length, "journal record")} and ${counted(approvals.length, "request")}`;
+  const text = `${counted(files.length, "file")} with history, ${counted(journal.length, "journal record")} and ${counted(approvals.length, "request")}`;
   return { counts, text, isEmpty: Object.values(counts).every((count) => count === 0) };
 }
 
