@@ -70,6 +70,14 @@ export interface Listed {
   real?: Path | undefined;
 }
 
+/** All that a caller needs of a listing: the first `count` accepted entries by path. A volume may give more. */
+export interface ListWindow {
+  /** An entry of the directory. None up to it is accepted. */
+  after: Path | undefined;
+  count: number;
+  accept(entry: Listed): boolean;
+}
+
 export interface WalkQuery {
   accept(path: Path): boolean;
   /** False for a directory with nothing wanted beneath it. A backend may use it to save work. */
@@ -152,7 +160,7 @@ interface VolumeBase {
   stat(path: Path, forAppend?: boolean): Promise<FileState | undefined>;
   read(path: Path): Promise<OpenFile | undefined>;
   /** In any order. Empty if there is no such directory. */
-  list(directory: Path): Promise<Listed[]>;
+  list(directory: Path, window?: ListWindow): Promise<Listed[]>;
   /** The accepted files beneath a directory, in any order. */
   walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
   candidates(directory: Path, query: TextQuery): Promise<Candidate[]>;

@@ -2,11 +2,12 @@ import { CairnError } from "../core/errors.ts";
 import { fingerprint } from "../core/hash.ts";
 import { asSegment, childToward, joinPaths, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../core/path.ts";
 import { UTF8 } from "../core/text.ts";
+import type { Row } from "../engines/engine.ts";
 import type { CatalogEntry } from "../store/catalog.ts";
 import { beneathFile, type Change } from "../store/change.ts";
 import { newContent } from "../store/content.ts";
-import { expiryAfter, hasExpiredItems, sweepExpired } from "../store/expiry.ts";
-import { isPathKey, keys, parseItemRow } from "../store/keys.ts";
+import { expiryAfter, sweepExpired } from "../store/expiry.ts";
+import { isPathKey, keys, parseItemRow, prefixRange } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type ItemRecord, isLive, parseRecord } from "../store/records.ts";
 import { signatureFilter } from "../store/signature.ts";
@@ -18,6 +19,7 @@ import type {
   FileState,
   Judge,
   Listed,
+  ListWindow,
   OpenFile,
   StagingVolume,
   Step,
@@ -134,37 +136,42 @@ export class StoreVolume implements StagingVolume {
     return found && { key, item: found.item, modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 
-  async list(directory: Path): Promise<Listed[]> {
+  async list(directory: Path, window?: ListWindow): Promise<Listed[]> {
     const { id } = this.space;
     const inner = stripRoot(directory, this.#root);
     const now = this.#ledger.now();
-    const rows = await this.#ledger.rows(keys.children(id, inner));
-    // A directory's row stays until its expired files are swept.
-    const holdsDirectories = rows.some((row) => row.key.endsWith("/"));
-    if (
-      holdsDirectories &&
-      hasExpiredItems(await this.#ledger.head(id), now) &&
-      (await sweepExpired(this.#ledger, this.space))
-    ) {
-      return this.list(directory);
-    }
-    const children = rows.length;
-    if (inner === ROOT) for (const row of await this.#ledger.rows(keys.looseItems(id))) rows.push(row);
+    const looseRows = inner === ROOT ? await this.#ledger.rows(keys.looseItems(id)) : [];
+    // The names of loose items depend on all the other names.
+    const { after, count = Infinity, accept = () => true } = (looseRows.length === 0 && window) || {};
+    const range = prefixRange(keys.children(id, inner));
+    if (after) range.from = keys.item(id, stripRoot(after, this.#root));
 
     const entries: Listed[] = [];
-    const taken = new Set<string>();
-    for (const [index, row] of rows.entries()) {
-      const { key, isDirectory } = parseItemRow(id, row.key);
-      if (rows.length > children) taken.add(key);
-      const path = joinPaths(
-        this.#root,
-        index < children ? (key as Path) : looseItemPath(key, (name) => taken.has(name)),
-      );
+    const add = (key: Path, row: Row, isDirectory: boolean): void => {
+      const path = joinPaths(this.#root, key);
       const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
-      if (!item) entries.push({ path, type: "directory", size: 0 });
-      else if (isLive(item, now)) entries.push(listedFile(path, item));
+      const entry: Listed = item ? listedFile(path, item) : { path, type: "directory", size: 0 };
+      if ((!item || isLive(item, now)) && accept(entry)) entries.push(entry);
+    };
+    const taken = new Set<string>();
+    for await (const rows of this.#ledger.pages(range, { firstPage: Math.min(count + 1, 1000) })) {
+      for (const row of rows) {
+        const { key, isDirectory } = parseItemRow(id, row.key);
+        if (looseRows.length > 0) taken.add(key);
+        add(key as Path, row, isDirectory);
+      }
+      if (entries.length >= count) break;
     }
-    return entries;
+    for (const row of looseRows)
+      add(
+        looseItemPath(parseItemRow(id, row.key).key, (name) => taken.has(name)),
+        row,
+        false,
+      );
+
+    // A directory's row stays until its expired files are swept.
+    const holdsDirectories = entries.some((entry) => entry.type === "directory");
+    return holdsDirectories && (await sweepExpired(this.#ledger, this.space)) ? this.list(directory, window) : entries;
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {

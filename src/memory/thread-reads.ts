@@ -1,9 +1,9 @@
 // What the agent has read comes from the journal, so it is the same in every adapter and every process.
-import { fingerprint } from "../core/hash.ts";
 import type { Path } from "../core/path.ts";
 import { pagesOfChain } from "../store/journal.ts";
 import { keys } from "../store/keys.ts";
 import { type Head, parseRecord } from "../store/records.ts";
+import { bookmarkKey } from "../store/space.ts";
 import type { View } from "../workspace/view.ts";
 
 /** A thread's reads up to one page of its caller's chain, so that a turn reads only the pages after it. */
@@ -22,9 +22,8 @@ const MAX_PATHS = 1000;
 export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
   const { space, context, admin } = actor;
   const field = context.threadId === undefined ? "runId" : "threadId";
-  // Among the caller's own rows, so that erasing the caller removes it.
-  const key = keys.blobs(space.id, `reads:${fingerprint([field, context[field], admin])}`);
-  await ledger.flush();
+  const key = bookmarkKey(actor);
+  await ledger.flush(space.id);
   const [headRow, bookmarkRow] = await ledger.engine.get([keys.head(space.id), key]);
   const head = parseRecord<Head>(headRow?.value);
   const bookmark = parseRecord<Bookmark>(bookmarkRow?.value);
@@ -34,7 +33,10 @@ export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
   let last = from;
   for await (const { seq, record } of pagesOfChain(ledger, space.id, from + 1)) {
     last = seq;
-    if (record.page.context?.[field] !== context[field] || record.page.admin !== admin) continue;
+    const reader = record.page.context;
+    // What an operator looks at in a thread must not change the agent's prompt.
+    if (!reader || reader[field] !== context[field] || record.page.admin !== admin || reader.operator !== undefined)
+      continue;
     for (const { action, operation, path } of record.page.events) {
       if (action !== "read" || operation !== "read") continue;
       read.delete(path as Path);

@@ -1,4 +1,5 @@
 import type { CommitQueue } from "./commit-queue.ts";
+import type { SpaceId } from "./keys.ts";
 import type { JournalEvent } from "./records.ts";
 import type { Actor } from "./space.ts";
 
@@ -33,7 +34,7 @@ export class ActivityLog {
   readonly #queue: CommitQueue;
   /** By run, then by actor. */
   readonly #buffered = new Map<string, Map<string, Batch>>();
-  readonly #inFlight = new Map<Promise<void>, string>();
+  readonly #inFlight = new Map<Promise<void>, Actor>();
   #weight = 0;
   #timer: NodeJS.Timeout | undefined;
 
@@ -65,7 +66,11 @@ export class ActivityLog {
 
   /** Commits of this run's events that are already under way. */
   inFlight(run: string): Promise<void>[] {
-    return [...this.#inFlight].flatMap(([commit, itsRun]) => (itsRun === run ? [commit] : []));
+    return this.#commitsOf((actor) => actor.run === run);
+  }
+
+  #commitsOf(isWanted: (actor: Actor) => boolean): Promise<void>[] {
+    return [...this.#inFlight].filter(([, actor]) => isWanted(actor)).map(([commit]) => commit);
   }
 
   /** Queues the run's events, and tells whose they were. */
@@ -81,7 +86,7 @@ export class ActivityLog {
           for (const page of pagesOf(events)) transaction.journal(actor.space, actor, page);
         },
       });
-      this.#inFlight.set(commit, run);
+      this.#inFlight.set(commit, actor);
       commit.then(
         () => this.#inFlight.delete(commit),
         () => {
@@ -93,10 +98,12 @@ export class ActivityLog {
     return batches.map((batch) => batch.actor);
   }
 
-  async flush(): Promise<void> {
-    this.stopTimer();
-    for (const run of [...this.#buffered.keys()]) this.send(run);
-    await Promise.all(this.#inFlight.keys());
+  async flush(actorSpace?: SpaceId): Promise<void> {
+    const isWanted = (actor: Actor): boolean => actorSpace === undefined || actor.space.id === actorSpace;
+    for (const [run, batches] of [...this.#buffered])
+      if ([...batches.values()].some(({ actor }) => isWanted(actor))) this.send(run);
+    if (this.#buffered.size === 0) this.stopTimer();
+    await Promise.all(this.#commitsOf(isWanted));
   }
 
   stopTimer(): void {

@@ -20,6 +20,11 @@ export function belongsTo(ids: Party | Context | undefined, party: Party): boole
   return ids?.userId === party.userId && tenantFits;
 }
 
+/** Also what the user did as an operator, in someone else's name. */
+function names(context: Context | undefined, party: Party): boolean {
+  return belongsTo(context, party) || belongsTo({ userId: context?.operator, tenantId: context?.tenantId }, party);
+}
+
 export async function deleteRows(ledger: Ledger, guard: Space, rowKeys: readonly string[]): Promise<void> {
   for (const batch of chunksOf(rowKeys, ROWS_PER_COMMIT)) {
     await ledger.transact({
@@ -45,6 +50,7 @@ async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
     keys.allVersions(id),
     keys.blobs(id),
     keys.vectors(id),
+    keys.bookmarks(id),
     keys.tombstones(id),
     keys.allIntents(id),
   ];
@@ -75,7 +81,7 @@ async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
 
 /** The page without the party, or nothing if it never named them. */
 function redact(page: Page, party: Party, dropped: ReadonlySet<SpaceId>): Page | undefined {
-  if (belongsTo(page.context, party)) {
+  if (names(page.context, party)) {
     // What stays is what vouches for the content of shared files.
     const events = page.events.map(({ action, at, tick, space, key, version, hash }) =>
       space ? { action, at, tick } : { action, at, tick, key, version, hash },
@@ -120,13 +126,13 @@ async function redactChain(ledger: Ledger, space: Space, party: Party, dropped: 
   return seqs.length;
 }
 
-/** The contexts of the party's runs, with the rows that list those runs. */
+/** The contexts of the runs that name the party, with the rows that list those runs. */
 export async function runsOfParty(ledger: Ledger, party: Party): Promise<{ context: Context; rowKeys: string[] }[]> {
   const runs = [];
   for await (const rows of ledger.pages(keys.runs)) {
     for (const row of rows) {
       const { context } = parseRecord<RunRecord>(row.value);
-      if (!belongsTo(context, party)) continue;
+      if (!names(context, party)) continue;
       const marks = [false, true]
         .map((admin) => new Actor(context, admin))
         .map((actor) => keys.runMark(actor.run, actor.fingerprint));

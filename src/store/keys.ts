@@ -78,7 +78,7 @@ function placeOf(key: string): string {
 export function parseItemRow(space: SpaceId, rowKey: string): { key: string; isDirectory: boolean } {
   const place = rowKey.slice(1 + space.length);
   if (place.startsWith(END)) return { key: unescapeText(place.slice(1)), isDirectory: false };
-  const isDirectory = place.endsWith("/");
+  const isDirectory = place.endsWith(LABEL_END);
   return { key: (isDirectory ? place.slice(0, -1) : place).replace(END, ""), isDirectory };
 }
 
@@ -99,7 +99,8 @@ export const keys = {
 
   items: (idPrefix: string) => `f${idPrefix}`,
   item: (space: SpaceId, key: string) => `f${space}${placeOf(key)}`,
-  directory: (space: SpaceId, path: Path) => `f${space}${placeOf(path)}/`,
+  /** Sorts where an item of that name would, so that a directory's rows are in the order of their paths. */
+  directory: (space: SpaceId, path: Path) => `f${space}${placeOf(path)}${LABEL_END}`,
   children: (space: SpaceId, directory: Path) => `f${space}${prefixOf(directory)}${END}`,
   descendants: (space: SpaceId, directory: Path) => `f${space}${directory === ROOT ? "" : prefixOf(directory)}`,
   looseItems: (space: SpaceId) => `f${space}${END}`,
@@ -116,6 +117,10 @@ export const keys = {
 
   vectors: (space: SpaceId) => `e${space}`,
   vector: (space: SpaceId, hash: string, variant: string) => `e${space}${hash}${END}${variant}`,
+
+  bookmarks: (space: SpaceId) => `m${space}`,
+  /** The name is a fingerprint of the thread or run. */
+  bookmark: (space: SpaceId, name: string) => `m${space}${name}`,
 
   expiries: (space: SpaceId) => `x${space}`,
   expiry: (space: SpaceId, at: number, key: string) => `x${space}${sortable(at)}${escapeText(key)}`,

@@ -141,8 +141,9 @@ export class Ledger {
     return this.#activity.full ? this.flush() : undefined;
   }
 
-  flush(): Promise<void> {
-    return this.#activity.flush();
+  /** Journals what has been noted: by everyone, or by the actors of one space. */
+  flush(actorSpace?: SpaceId): Promise<void> {
+    return this.#activity.flush(actorSpace);
   }
 
   /** What the job's actors have read so far commits with it, or before it. */

@@ -1,6 +1,6 @@
 import type { Context } from "../core/context.ts";
 import { fingerprint } from "../core/hash.ts";
-import { type SpaceId, spaceId } from "./keys.ts";
+import { keys, type SpaceId, spaceId } from "./keys.ts";
 
 /** A user, a tenant, or a user within one tenant. */
 export interface Party {
@@ -48,4 +48,9 @@ export class Actor {
     this.fingerprint = fingerprint([context, admin]);
     this.run = runKey(context.runId);
   }
+}
+
+/** Of the row that remembers what an actor has read in their thread, or without one in their run. */
+export function bookmarkKey({ space, context: { threadId, runId }, admin }: Actor): string {
+  return keys.bookmark(space.id, fingerprint([threadId ?? [runId], admin]));
 }

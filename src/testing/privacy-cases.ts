@@ -48,6 +48,8 @@ export async function populate(store: Store): Promise<Workspace> {
     await files.glob("**");
   }
   await failure(workspace.as(MARIO).read("/tenants/hyrule/board.md"), "denied");
+  await workspace.as({ ...MARIO, operator: "zelda" }).append("/tenants/mushroom/board.md", "");
+  await workspace.as(ZELDA).memory();
   const marios = await workspace.approvals.list({ userId: "mario" });
   await workspace.approvals.reject(marios[0]?.id as string, { by: "zelda" });
   return workspace;

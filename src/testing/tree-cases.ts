@@ -39,6 +39,25 @@ export function treeCases(fixtures: Fixtures): void {
       });
     });
 
+    test("a listing in pages of any size is the whole listing", async () => {
+      const { files, admin } = await fixtures.workspace({ rules: [{ path: "/m/a?", access: "deny" }] });
+      const names = ["a/x", "a b", "a.md", "a1", "a2", "a3", "a4", "b/x", "b-c/x", "b.md"];
+      await writeAll(admin, Object.fromEntries(names.map((name) => [`/m/${name}`, ""])));
+      for (const limit of [1, 2, 4]) {
+        const pages = [await files.ls("/m", { limit })];
+        while (pages.at(-1)?.truncated)
+          pages.push(await files.ls("/m", { limit, after: pages.at(-1)?.entries.at(-1)?.path }));
+        expect(pages.flatMap((page) => page.entries.map((entry) => entry.path.slice(3)))).toEqual([
+          "a",
+          "a b",
+          "a.md",
+          "b",
+          "b-c",
+          "b.md",
+        ]);
+      }
+    });
+
     test("odd names are ordinary", async () => {
       const { files } = await fixtures.workspace();
       const names = [

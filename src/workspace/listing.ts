@@ -5,7 +5,7 @@ import { CairnError, hasCode } from "../core/errors.ts";
 import { compileGlobs, type Glob, matchesAny } from "../core/glob.ts";
 import { checkLimit } from "../core/limits.ts";
 import { byPath, compareText } from "../core/order.ts";
-import { isWithin, type Path, parsePath, ROOT } from "../core/path.ts";
+import { isWithin, type Path, parentOf, parsePath, ROOT } from "../core/path.ts";
 import { isoTime } from "../store/records.ts";
 import { notFound } from "./reading.ts";
 import type { Mount } from "./tree.ts";
@@ -95,14 +95,21 @@ export async function ls(view: View, rawPath: unknown, options: ListOptions): Pr
   const after = options.after === undefined ? undefined : parsePath(options.after);
   const target = view.resolve(rawPath);
   const { path, mount } = target;
-  const own = (await view.volumeForDirectory(target)?.list(path)) ?? [];
-  if (own.length === 0) await checkDirectory(view, target);
-  const found = own.filter((entry) => view.shows(mount, entry.path, entry.type) && showsLinkTarget(view, mount, entry));
+  const isDue = (entryPath: Path): boolean => !after || compareText(entryPath, after) > 0;
+  const accept = (entry: Listed): boolean =>
+    isDue(entry.path) && view.shows(mount, entry.path, entry.type) && showsLinkTarget(view, mount, entry);
+  const window = {
+    after: after && after !== path && parentOf(after) === path ? after : undefined,
+    count: limit + 1,
+    accept,
+  };
+  const found = ((await view.volumeForDirectory(target)?.list(path, window)) ?? []).filter(accept);
+  if (found.length === 0) await checkDirectory(view, target);
   for (const junction of view.tree.junctionsIn(path)) {
-    if (view.tree.mountOf(junction) && !view.policy.hides(junction))
+    if (isDue(junction) && view.tree.mountOf(junction) && !view.policy.hides(junction))
       found.push({ path: junction, type: "directory", size: 0 });
   }
-  return finish(view, "ls", path, after ? found.filter((entry) => compareText(entry.path, after) > 0) : found, limit);
+  return finish(view, "ls", path, found, limit);
 }
 
 /** What glob and grep share: the filters, checked before any limit, and a note of what could not be read. */

@@ -80,7 +80,9 @@ function ownPlace(
 export async function holdingsOf(setup: Setup, party: Party): Promise<Holdings> {
   const { ledger, routes } = setup;
   await ledger.flush();
-  const contexts = (await runsOfParty(ledger, party)).map((run) => run.context);
+  const contexts = (await runsOfParty(ledger, party))
+    .map((run) => run.context)
+    .filter((context) => belongsTo(context, party));
   const distinct = new Map(
     [parseContext(party), ...contexts].map((context) => [JSON.stringify({ ...context, runId: "" }), context]),
   );

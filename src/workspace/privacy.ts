@@ -4,14 +4,14 @@ import { chunksOf } from "../core/concurrency.ts";
 import { type Context, identityOf } from "../core/context.ts";
 import { ROOT } from "../core/path.ts";
 import { asBuffer } from "../core/text.ts";
-import { belongsTo, ERASED, eraseParty } from "../store/erasure.ts";
+import { belongsTo, deleteRows, ERASED, eraseParty } from "../store/erasure.ts";
 import { type HistoryEntry, historyOf, readVersion } from "../store/history.ts";
 import { Journal, type JournalEntry } from "../store/journal.ts";
 import { keys, parseSpaceId, type SpaceKind } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { isoTime } from "../store/records.ts";
 import { pruneHistory, versionsByKey } from "../store/retention.ts";
-import type { Party, Space } from "../store/space.ts";
+import { Actor, bookmarkKey, type Party, type Space } from "../store/space.ts";
 import { type ApprovalRequest, Approvals } from "./approvals.ts";
 import { checkParty, holdingsOf } from "./ownership.ts";
 import { allRequests, forgetRequest, type RequestRecord, requesterOf } from "./requests.ts";
@@ -147,5 +147,10 @@ export async function deleteThread(setup: Setup, context: Context): Promise<{ fi
     }
     await pruneHistory(ledger, space, { maxAgeSeconds: 0 });
   }
+  await deleteRows(
+    ledger,
+    actor.space,
+    [false, true].map((admin) => bookmarkKey(new Actor(context, admin))),
+  );
   return { files };
 }

@@ -11,7 +11,7 @@ import { textOf, times } from "../../src/testing/fixtures.ts";
 import { runAiSdk, runAnthropic, runLangChain, runOpenAi } from "../support/agents.ts";
 import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
-const PNG = readFileSync(new URL("../../examples/security-duty/screenshot.png", import.meta.url));
+const PNG = readFileSync(new URL("../../test/support/screenshot.png", import.meta.url));
 const data = PNG.toString("base64");
 const pausing = { "AI SDK": runAiSdk, "OpenAI Agents": runOpenAi, LangChain: runLangChain };
 const all = { ...pausing, Anthropic: (files, calls, options) => runAnthropic(anthropicTools(files, options), calls) };
