@@ -8,7 +8,7 @@ import { type Head, type PageRecord, parseRecord } from "../store/records.ts";
 import { SYSTEM_SPACE } from "../store/space.ts";
 import { copyRunIndex } from "./run-index.ts";
 import { type CopiedHead, Overtaken, SpaceCopy } from "./space-copy.ts";
-import { checkSourceExists, type StoreOrUrl, withStore } from "./stores.ts";
+import { type StoreOrUrl, withSource, withStore } from "./stores.ts";
 
 export interface CopyProgress {
   spacesDone: number;
@@ -194,8 +194,7 @@ class StoreCopy {
  */
 export async function copyStore(from: StoreOrUrl, to: StoreOrUrl, options: CopyOptions = {}): Promise<CopyReport> {
   checkOptions(options, ["onProgress"]);
-  checkSourceExists(from);
-  return withStore(from, (source) =>
+  return withSource(from, (source) =>
     withStore(to, (target) => new StoreCopy(source.ledger, target.ledger, options).run()),
   );
 }

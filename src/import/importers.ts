@@ -1,6 +1,8 @@
 import { statSync } from "node:fs";
+import { localPathOf } from "../config/store-url.ts";
 import { checkOptions, checkString } from "../core/arguments.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
+import { resolveStoreUrl } from "../engines/open.ts";
 import type { PartyExport } from "../workspace/privacy.ts";
 import { type CopyProgress, type CopyReport, copyStore } from "./copy.ts";
 import { type ImportOptions, type ImportReport, importItems } from "./items.ts";
@@ -13,7 +15,7 @@ import {
   type SourceDatabase,
 } from "./langgraph.ts";
 import { exportRecords } from "./party-export.ts";
-import { checkExists, localPathOf, type StoreOrUrl, withStore } from "./stores.ts";
+import { checkExists, type StoreOrUrl, withStore } from "./stores.ts";
 
 export interface LangGraphOptions extends ImportOptions {
   /** The PostgreSQL schema of the `store` table. Default: the connection's search path. */
@@ -36,7 +38,7 @@ export type ImportResult =
 const isPostgres = (source: string): boolean => /^postgres(?:ql)?:/.test(source);
 /** One letter before a colon is a Windows drive. */
 const isUrl = (source: string): boolean => /^[a-z][a-z+]+:/.test(source);
-const pathOf = (source: string): string => localPathOf(checkString("source", source)) ?? source;
+const pathOf = (source: string): string => localPathOf(resolveStoreUrl(checkString("source", source), ".")) ?? source;
 
 async function withDatabase<T>(
   source: string,

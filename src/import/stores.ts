@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { openExistingStore } from "../config/store-url.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { resolveStoreUrl } from "../engines/open.ts";
 import { openStore, Store } from "../store/store.ts";
@@ -6,10 +7,14 @@ import { openStore, Store } from "../store/store.ts";
 /** A store that is given by its URL is opened for the call, and closed after it. */
 export type StoreOrUrl = Store | string;
 
-export async function withStore<T>(given: StoreOrUrl, use: (store: Store) => Promise<T>): Promise<T> {
+export async function withStore<T>(
+  given: StoreOrUrl,
+  use: (store: Store) => Promise<T>,
+  open: (url: string) => Promise<Store> = openStore,
+): Promise<T> {
   if (given instanceof Store) return use(given);
   if (typeof given !== "string") throw invalidArgument('Give a store, or its URL, such as "sqlite:agent.db".');
-  const store = await openStore(given);
+  const store = await open(resolveStoreUrl(given, "."));
   try {
     return await use(store);
   } finally {
@@ -17,17 +22,11 @@ export async function withStore<T>(given: StoreOrUrl, use: (store: Store) => Pro
   }
 }
 
-/** The file or folder that a `sqlite:` or `file:` URL names. */
-export function localPathOf(url: string): string | undefined {
-  return /^(?:sqlite|file):(.*)/s.exec(resolveStoreUrl(url, "."))?.[1];
+/** A misspelt backup must not restore as an empty one. */
+export function withSource<T>(given: StoreOrUrl, use: (store: Store) => Promise<T>): Promise<T> {
+  return withStore(given, use, openExistingStore);
 }
 
 export function checkExists(path: string): void {
   if (!existsSync(path)) throw new CairnError("not_found", { path: "The source", hint: "Check its path." });
-}
-
-/** Opening would create it, and a misspelt backup must not restore as an empty one. */
-export function checkSourceExists(source: StoreOrUrl): void {
-  const path = typeof source === "string" ? localPathOf(source) : undefined;
-  if (path !== undefined) checkExists(path);
 }
