@@ -1,16 +1,25 @@
-import type { BackendProtocolV2, FileInfo, FileOperationError, ReadResult } from "deepagents";
+import { getConfig } from "@langchain/langgraph";
+import type { BackendProtocolV2, ExecuteResponse, FileInfo, FileOperationError, ReadResult } from "deepagents";
+import { checkOptions } from "../core/arguments.ts";
 import { CairnError, type ErrorCode, hasCode } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
+import { checkShellOptions, execute, outputText, type ShellOptions } from "../shell/execute.ts";
 import { fileContentOf } from "../store/values.ts";
 import { errorText, MAX_RESULT_CHARS } from "../tools/tool.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import type { Entry } from "../workspace/listing.ts";
+import { hasNativeShell } from "../workspace/native-shell.ts";
 import { pageOf } from "../workspace/paging.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import { filesForRun, type RunOptions } from "./deepagents/graph-run.ts";
+import { currentTask, filesForRun, type RunOptions } from "./deepagents/graph-run.ts";
 import { withInterrupt } from "./deepagents/interrupts.ts";
 
-export type DeepAgentsBackendOptions = RunOptions;
+export { MountedBackend, type MountedBackendOptions } from "./deepagents/mounted.ts";
+
+export interface DeepAgentsBackendOptions extends RunOptions {
+  /** Whether the agent gets `execute`. If a route runs real commands, that is its shell and the default is true. */
+  shell?: boolean | ShellOptions | undefined;
+}
 
 /** deepagents passes files with these extensions as bytes, and writes them as base64. */
 const MEDIA =
@@ -70,6 +79,13 @@ async function readPage(files: Files, path: string, offset: number, limit: numbe
   return { content, mimeType, totalLines, startLine: firstLine, endLine: lastLine, nextOffset };
 }
 
+async function runCommand(files: Files, command: string, options: ShellOptions): Promise<ExecuteResponse> {
+  const signal = currentTask() && getConfig().signal;
+  const done = await withInterrupt(files, ["execute", command], () => execute(files, command, { ...options, signal }));
+  if ("stdout" in done) return { output: outputText(done), exitCode: done.exitCode, truncated: done.truncated };
+  return { output: `A person approved the changes to ${done.paths.join(", ")}.`, exitCode: null, truncated: false };
+}
+
 /**
  * A backend for `createDeepAgent`. Given a workspace, one agent serves all users: each run's `thread_id` and
  * `context` say who is calling. A change under `ask` interrupts the graph if it has a checkpointer.
@@ -78,7 +94,9 @@ export function deepAgentsBackend(
   source: Files | Workspace,
   options: DeepAgentsBackendOptions = {},
 ): Required<BackendProtocolV2> {
-  if (!(source instanceof Workspace)) viewOf(source);
+  checkOptions(options, ["context", "shell"]);
+  const native = hasNativeShell(viewOf(source instanceof Workspace ? source.as() : source));
+  const { shell = native } = options;
 
   // Under a tool, an exception would end the run. Interrupts are exceptions too, and must get through.
   async function answer<T>(operation: (files: Files) => Promise<T>): Promise<T | { error: string }> {
@@ -173,6 +191,19 @@ export function deepAgentsBackend(
       );
     },
   };
+
+  if (shell) {
+    const shellOptions = { native, ...(shell !== true && shell) };
+    checkShellOptions(shellOptions);
+    // deepagents offers the tool to a backend that has both.
+    Object.assign(backend, {
+      id: "cairnfs",
+      async execute(command: string): Promise<ExecuteResponse> {
+        const result = await answer((files) => runCommand(files, command, shellOptions));
+        return "error" in result ? { output: `Error: ${result.error}`, exitCode: 1, truncated: false } : result;
+      },
+    });
+  }
 
   // With this, deepagents' own permission rules see through links on disk.
   const realPath = async (path: string): Promise<string> => viewOf(filesForRun(source, options)).resolve(path).path;

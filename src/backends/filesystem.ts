@@ -17,6 +17,8 @@ export interface FilesystemBackendOptions extends PlainBackendOptions {
   id?: string | undefined;
 }
 
+export const FILESYSTEM_OPTIONS = ["rootDir", "gitignore", "id", "encoding", "description"];
+
 // Where the disk ignores case and Unicode form, Ann and ann must still get a folder each.
 const UNSAFE_IN_FOLDER_NAME = process.platform === "linux" ? /^\.|[%/\\\p{Cc}]/gu : /^\.|\.$|[^a-z0-9@._-]/gu;
 
@@ -29,7 +31,7 @@ function asFolderName(id: string): string {
 export class FilesystemBackend extends PlainBackend {
   readonly place: string;
   protected readonly kind = "disk";
-  protected readonly lifetime = "Real files on disk. They last, and people can open and change them.";
+  protected readonly lifetime: string = "Real files on disk. They last, and people can open and change them.";
   readonly #rootDir: string;
   readonly #cwd = process.cwd();
   readonly #gitignore: boolean;
@@ -41,7 +43,7 @@ export class FilesystemBackend extends PlainBackend {
     if (typeof options?.rootDir !== "string" || options.rootDir === "") {
       throw invalidArgument('A FilesystemBackend needs a rootDir, such as "./workspace".');
     }
-    checkOptions(options, ["rootDir", "gitignore", "id", "encoding", "description"]);
+    checkOptions(options, FILESYSTEM_OPTIONS);
     super(options);
     this.#rootDir = options.rootDir;
     this.#gitignore = options.gitignore ?? false;
@@ -49,12 +51,21 @@ export class FilesystemBackend extends PlainBackend {
     this.place = `disk:${resolve(options.rootDir)}${sep}`;
   }
 
-  protected locate({ identity, ledger }: Scope): PlainLocation {
+  #folderOf({ identity }: Scope): string {
+    return resolve(this.#cwd, fillTemplate(this.#rootDir, identity, asFolderName));
+  }
+
+  protected rootOf(scope: Scope): DiskRoot {
+    return new DiskRoot(this.#folderOf(scope), scope.ledger.hostPaths);
+  }
+
+  protected locate(scope: Scope): PlainLocation {
+    const { identity, ledger } = scope;
     const known = this.#fixed.get(ledger);
     if (known) return known;
     const fields = placeholdersIn(this.#rootDir);
-    const folder = resolve(this.#cwd, fillTemplate(this.#rootDir, identity, asFolderName));
-    const files = new DiskFiles(new DiskRoot(folder, ledger.hostPaths), {
+    const folder = this.#folderOf(scope);
+    const files = new DiskFiles(this.rootOf(scope), {
       gitignore: this.#gitignore,
       encoding: this.encoding,
     });

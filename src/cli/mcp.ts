@@ -2,18 +2,74 @@ import { Console } from "node:console";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
-import { mcpServer } from "../adapters/mcp.ts";
+import { type McpServerOptions, mcpServer, serveMcpHttp } from "../adapters/mcp.ts";
+import { invalidArgument } from "../core/errors.ts";
+import { loadPeer } from "../core/optional-peer.ts";
+import { executeTool } from "../shell/index.ts";
+import { fileTools } from "../tools/index.ts";
+import { viewOf } from "../workspace/files.ts";
+import { hasNativeShell } from "../workspace/native-shell.ts";
+import type { Workspace } from "../workspace/workspace.ts";
+import { readTokensFile } from "./mcp-tokens.ts";
 import { type GlobalOptions, openSession } from "./session.ts";
 
-/** Serves until the client goes away. Each start is a new thread unless `--thread` names one. */
-export async function serveMcp(options: GlobalOptions): Promise<void> {
+export interface McpOptions {
+  shell?: boolean;
+  elicitation?: boolean;
+  http?: boolean;
+  tokens?: string;
+  host?: string;
+  port?: number;
+  allowHost?: string[];
+  allowOrigin?: string[];
+}
+
+const DEFAULT_PORT = 4281;
+
+/** A flag that would be ignored is refused, since each of them is about who gets access. */
+function checkFlags({ user, tenant, thread, field, admin }: GlobalOptions, options: McpOptions): void {
+  const { http, tokens, host, port, allowHost, allowOrigin } = options;
+  if (admin) throw invalidArgument("An agent is always bound by the rules, so mcp takes no --admin.");
+  if (!http && (tokens ?? host ?? port ?? allowHost ?? allowOrigin) !== undefined)
+    throw invalidArgument("--tokens, --host, --port, --allow-host and --allow-origin need --http.");
+  if (http && !tokens) throw invalidArgument("--http needs --tokens FILE: nobody gets access without a token.");
+  if (http && (user ?? tenant ?? thread ?? field) !== undefined)
+    throw invalidArgument("With --http the tokens file says who is calling. Put the user and other fields there.");
+}
+
+async function serverOptions(workspace: Workspace, { shell, elicitation }: McpOptions): Promise<McpServerOptions> {
+  if (!shell) return { elicitation };
+  const native = hasNativeShell(viewOf(workspace.as()));
+  if (!native) await loadPeer("just-bash", () => import("just-bash"));
+  return { elicitation, tools: [...fileTools, executeTool({ native })] };
+}
+
+/** Serves until the client goes away or a signal comes. Each session is a new thread unless its context names one. */
+export async function serveMcp(globalOptions: GlobalOptions, options: McpOptions): Promise<void> {
+  checkFlags(globalOptions, options);
+  const tokens = options.tokens === undefined ? undefined : readTokensFile(options.tokens);
   // Standard output carries the protocol, so a config's logging must not reach it.
   globalThis.console = new Console(process.stderr);
-  const { workspace, context } = await openSession(options);
-  const server = mcpServer(workspace.as({ ...context, threadId: context.threadId ?? randomUUID() }));
-  await server.connect(new StdioServerTransport());
-  // Node gets here once input has ended and every call in progress has been answered.
-  await Promise.race(["beforeExit", "SIGINT", "SIGTERM"].map((event) => once(process, event)));
-  await server.close();
-  await workspace.close();
+  const { workspace, context } = await openSession(globalOptions);
+  try {
+    const common = await serverOptions(workspace, options);
+    let server: { close(): Promise<void> };
+    if (tokens) {
+      const { host, port = DEFAULT_PORT, allowHost: allowedHosts, allowOrigin: allowedOrigins } = options;
+      const authenticate = (await import("../http/guard.ts")).tokenTable(tokens);
+      const settings = { ...common, authenticate, host, port, allowedHosts, allowedOrigins };
+      const listening = await serveMcpHttp(workspace, settings);
+      process.stdout.write(`${globalOptions.json ? JSON.stringify({ url: listening.url }) : listening.url}\n`);
+      server = listening;
+    } else {
+      const mcp = mcpServer(workspace.as({ ...context, threadId: context.threadId ?? randomUUID() }), common);
+      await mcp.connect(new StdioServerTransport());
+      server = mcp;
+    }
+    // Node reaches beforeExit once input has ended and every call in progress has been answered.
+    await Promise.race(["beforeExit", "SIGINT", "SIGTERM"].map((event) => once(process, event)));
+    await server.close();
+  } finally {
+    await workspace.close();
+  }
 }

@@ -17,7 +17,7 @@ export interface VirtualRequest extends CommandRequest {
   endsAt: number;
 }
 
-export interface Outcome extends CommandOutput {
+export interface ExecuteResult extends CommandOutput {
   /** The files that the command changed, each with its new version. Empty after a native shell. */
   changed: { path: string; version: number; deleted: boolean }[];
   /** What the output does not tell: that nothing was saved and why, or why a file could not be read. */
@@ -59,7 +59,7 @@ function emptyDirectories(files: ShellFiles, draft: Draft, steps: readonly Plann
   return [`An empty directory ends with the command: ${empty.join(", ")}. Writing a file creates its directories.`];
 }
 
-async function attempt(view: View, { command, cwd, signal, endsAt }: VirtualRequest): Promise<Outcome> {
+async function attempt(view: View, { command, cwd, signal, endsAt }: VirtualRequest): Promise<ExecuteResult> {
   const { Bash, getCommandNames } = await loadPeer("just-bash", () => import("just-bash"));
   const draft = new Draft(view);
   const files = new ShellFiles(draft);
@@ -80,8 +80,8 @@ async function attempt(view: View, { command, cwd, signal, endsAt }: VirtualRequ
   const stdout = (fs.devices.get("/dev/stdout") ?? "") + result.stdout;
   const stderr = (fs.devices.get("/dev/stderr") ?? "") + result.stderr;
   const notices = refusals.map((error) => error.message);
-  const outcome: Outcome = { stdout, stderr, exitCode, truncated: false, changed: [], notices };
-  const unsaved = (why: string): Outcome => ({ ...outcome, notices: [...notices, `${why} ${NOTHING_SAVED}`] });
+  const outcome: ExecuteResult = { stdout, stderr, exitCode, truncated: false, changed: [], notices };
+  const unsaved = (why: string): ExecuteResult => ({ ...outcome, notices: [...notices, `${why} ${NOTHING_SAVED}`] });
 
   if (signal.aborted || performance.now() >= endsAt)
     return { ...outcome, exitCode: null, notices: [...notices, NOTHING_SAVED] };
@@ -101,11 +101,11 @@ async function attempt(view: View, { command, cwd, signal, endsAt }: VirtualRequ
 }
 
 /** Runs a command on a draft, then saves the draft as one change. If another writer gets in between, it runs again. */
-export async function runVirtual(view: View, request: VirtualRequest): Promise<Outcome> {
+export async function runVirtual(view: View, request: VirtualRequest): Promise<ExecuteResult> {
   let contested: CairnError | undefined;
   for (;;) {
     try {
-      const run = (): Promise<Outcome> => attempt(view, request);
+      const run = (): Promise<ExecuteResult> => attempt(view, request);
       // Commands that lost a race for one file take turns, or most of them would lose the next one too.
       return await (contested ? view.setup.fileTurns.run(`execute ${contested.path}`, run) : run());
     } catch (error) {

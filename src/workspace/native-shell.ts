@@ -20,7 +20,7 @@ function bypassedRule(setup: Setup, places: readonly Place[], rules: readonly Bo
   const onHost = places.some(({ backend }) => backend.shell?.onHost);
   const reaches = ({ backend }: Place): boolean =>
     backend.shell !== undefined ||
-    (onHost && (setup.ledger.hostPaths.length > 0 || !!backend.place?.startsWith("disk:")));
+    (onHost && (setup.ledger.hostPaths.length > 0 || /^(?:disk|mounted):/.test(backend.place ?? "")));
   for (const { root } of places.filter(reaches)) {
     const shadows = places.filter((other) => other.root !== root && isWithin(other.root, root));
     for (const rule of rules) {

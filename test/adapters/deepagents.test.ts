@@ -323,3 +323,36 @@ describe("the protocol", () => {
     vi.restoreAllMocks();
   });
 });
+
+describe("the shell", () => {
+  const run = (command) => ["execute", { command }];
+  const withShell = (workspace, script) =>
+    agentOn(workspace, script, { backend: deepAgentsBackend(workspace, { shell: true }) });
+
+  test.each(["/doc", "/memories/doc"])(
+    "parallel commands on %s all land, and the file tools see them",
+    async (path) => {
+      const { workspace } = await threePlaces();
+      const ask = withShell(workspace, {
+        go: [[run(`seq 0 9 > ${path}`)], times(10, (n) => run(`sed -i 's/^${n}$/done ${n}/' ${path}`))],
+        read: [[read(path)]],
+      });
+      expect(Object.keys((await ask("go")).files ?? {})).toEqual(path === "/doc" ? [path] : []);
+      expect((await ask("read")).reply).toContain(times(10, (n) => `done ${n}`).join("\n"));
+    },
+  );
+
+  test("it is opt-in, a refusal is told, and a change under ask interrupts", async () => {
+    const rules = [
+      { path: "/fixed", access: "read-only" },
+      { path: "/memories", access: "ask" },
+    ];
+    const { workspace, files } = await threePlaces({ rules });
+    expect(deepAgentsBackend(workspace).execute).toBeUndefined();
+    const ask = withShell(workspace, { no: [[run("echo x > /fixed")]], go: [[run("echo x | tee /d > /memories/m")]] });
+    expect((await ask("no")).reply).toMatch(/read-only.*\[denied\]/);
+    expect((await ask("go")).__interrupt__[0].value.diff).toContain("+x");
+    const resumed = await ask(new Command({ resume: { decisions: [{ type: "approve" }] } }));
+    expect([resumed.files["/d"].content, await textOf(files, "/memories/m")]).toEqual(["x\n", "x\n"]);
+  });
+});
