@@ -184,7 +184,7 @@ export class ProtocolFiles implements PlainFiles {
     const send = bytes ? await this.#senderFor(path, bytes) : remove;
     let error = await ask(path, () => send(spelling));
     // What is left of a directory whose files are gone.
-    if (error === "is_directory" && !(await this.stat(path)))
+    if (error === "is_directory" && !(await this.#exists({ path, type: "directory", spelling })))
       error = await ask(path, async () => (await remove(spelling)) ?? send(spelling));
     if (error) throw failed(path, error);
   }
