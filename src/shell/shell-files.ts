@@ -8,6 +8,7 @@ import { type Entry, ls } from "../workspace/listing.ts";
 import { checkMayChange } from "../workspace/plan.ts";
 import { readFile, stat } from "../workspace/reading.ts";
 import { remove, transfer } from "../workspace/rearranging.ts";
+import type { Mount } from "../workspace/tree.ts";
 import type { View } from "../workspace/view.ts";
 import type { Draft } from "./draft.ts";
 
@@ -18,6 +19,8 @@ import type { Draft } from "./draft.ts";
 export class ShellFiles {
   /** Above 0 while a command runs that needs the bytes as they are, such as sha256sum. */
   exactReaders = 0;
+  /** Set while a grep runs that can only print lines with this text. The index then keeps other files from it. */
+  #needle: string | undefined;
   /** Directories that the command asked for. */
   readonly made = new Set<Path>();
   readonly #draft: Draft;
@@ -28,6 +31,9 @@ export class ShellFiles {
   readonly #marks = new Map<Path, Bom | undefined>();
   /** Files that were read as text and are none. What the command saw of them is damaged. */
   readonly #garbled = new Map<Path, () => unknown>();
+
+  /** The files that may hold the needle, beneath each directory that the index was asked about. */
+  readonly #candidates: { directory: Path; mount: Mount; paths: Promise<Set<string>> }[] = [];
 
   constructor(draft: Draft) {
     this.#draft = draft;
@@ -55,7 +61,30 @@ export class ShellFiles {
   async list(path: string): Promise<Entry[]> {
     const { entries } = await ls(this.#view, path, {});
     for (const entry of entries) this.#entries.set(entry.path, entry);
-    return entries;
+    const candidates = await this.#candidatesIn(path);
+    return candidates ? entries.filter((entry) => entry.type !== "file" || candidates.has(entry.path)) : entries;
+  }
+
+  async searchingFor<T>(needle: string | undefined, search: () => Promise<T>): Promise<T> {
+    this.#needle = needle;
+    try {
+      return await search();
+    } finally {
+      this.#needle = undefined;
+      this.#candidates.length = 0;
+    }
+  }
+
+  #candidatesIn(rawPath: string): Promise<Set<string>> | undefined {
+    if (this.#needle === undefined) return undefined;
+    const { path, mount } = this.#view.resolve(rawPath);
+    if (mount.volume?.kind !== "store" && mount.volume?.kind !== "thread") return undefined;
+    const known = this.#candidates.find((asked) => asked.mount === mount && isWithin(path, asked.directory));
+    if (known) return known.paths;
+    const query = { literals: [[this.#needle]], ignoreCase: false, accept: () => true, skip: () => {} };
+    const paths = mount.volume.candidates(path, query).then((files) => new Set<string>(files.map((file) => file.path)));
+    this.#candidates.push({ directory: path, mount, paths });
+    return paths;
   }
 
   read(rawPath: string, asText: boolean): Promise<Uint8Array> {

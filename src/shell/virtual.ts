@@ -46,6 +46,22 @@ function exactCommands(files: ShellFiles): Command[] {
   }));
 }
 
+/** The plain word that a grep looks for, if its options are such that a file without the word adds nothing. */
+function needleOf(args: readonly string[]): string | undefined {
+  if (!args.every((arg) => !arg.startsWith("-") || /^-[rRnlHhwoqFE]+$|^--include=/.test(arg))) return undefined;
+  const pattern = args.find((arg) => !arg.startsWith("-"));
+  return pattern && /^[\p{L}\p{N}_ :/@-]+$/u.test(pattern) ? pattern : undefined;
+}
+
+function indexedGrep(files: ShellFiles): Command {
+  return {
+    name: "grep",
+    trusted: false,
+    execute: (args, { origCommand }) =>
+      files.searchingFor(needleOf(args), () => origCommand?.(args) as Promise<ExecResult>),
+  };
+}
+
 /** A redirect empties its file before the command runs, so a command that then fails would leave nothing. */
 function emptiedBy(steps: readonly PlannedStep[], draft: Draft): Path | undefined {
   return steps.find(({ path, bytes, append }) => !append && bytes?.length === 0 && draft.bases.get(path)?.item.size)
@@ -66,7 +82,7 @@ async function attempt(view: View, { command, cwd, signal, endsAt }: VirtualRequ
   const fs = new ShellFileSystem(files, new Set(getCommandNames()), signal);
   const maxExecutionTimeMs = Math.max(0, Math.ceil(endsAt - performance.now())) + 1;
   const executionLimits = { maxExecutionTimeMs, maxOutputSize: LIMITS.fileBytes };
-  const bash = new Bash({ fs, cwd, executionLimits, customCommands: exactCommands(files) });
+  const bash = new Bash({ fs, cwd, executionLimits, customCommands: [...exactCommands(files), indexedGrep(files)] });
   const result = await bash
     .exec(command, { rawScript: true, signal: AbortSignal.any([signal, fs.failure.signal]) })
     // A redirect that fails is thrown.

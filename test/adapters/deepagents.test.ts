@@ -121,6 +121,7 @@ describe("a real deep agent", () => {
       work: [[edit("/plan.md", "todo", "finished")], "ok"],
     });
     expect((await ask("delegate")).reply).toContain("finished");
+    expect((await workspace.journal.runs()).filter(({ runId }) => runId.startsWith("t1:"))).toHaveLength(2);
   });
 
   test("memory and skills load from it", async () => {

@@ -162,6 +162,23 @@ describe.each(["/scratch", "/memories", "/workspace"])("in %s", (folder) => {
   });
 });
 
+test("grep through the index finds what reading every file finds", async () => {
+  const { files } = await threePlaces();
+  await writeAll(files, {
+    "/a": "tea 红茶\n",
+    "/memories/d/b": Buffer.from("\uFEFFtea 红茶\n", "utf16le"),
+    "/memories/d/none": "coffee\n",
+    "/memories/raw": Buffer.from([...Buffer.from("tea 红茶\n"), 0xfe]),
+    "/workspace/c": "tea 红茶\n",
+  });
+  for (const word of ["tea", "红茶"]) {
+    const run = (flags) => execute(files, `echo ${word} > /memories/new; grep ${flags} ${word} /; rm /memories/new`);
+    const [indexed, scanned] = [await run("-rl"), await run("-rl -e")];
+    expect(indexed).toEqual(scanned);
+    expect(indexed.stdout.trim().split("\n")).toHaveLength(5);
+  }
+});
+
 test("a folder's own encoding is kept", async () => {
   const { files, root } = await threePlaces({ disk: { encoding: "gbk" } });
   writeFileSync(join(root, "a"), Buffer.from("baec0a", "hex"));

@@ -131,9 +131,10 @@ export class ProtocolFiles implements PlainFiles {
   }
 
   async list(directory: Path): Promise<Listed[]> {
-    const entries = await this.#entries(directory);
-    const exist = await Promise.all(entries.map((entry) => this.#exists(entry)));
-    return entries.filter((_, index) => exist[index]);
+    const entries: Listed[] = [];
+    // One at a time, or a large listing would keep the backend from every other call.
+    for (const entry of await this.#entries(directory)) if (await this.#exists(entry)) entries.push(entry);
+    return entries;
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
