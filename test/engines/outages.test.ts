@@ -7,9 +7,10 @@ import { describeServer, privateServer } from "../support/servers.ts";
 import { startProxy } from "./proxy.ts";
 import { ENGINE_SERVERS, freshName, openWorkspace, storeUrl } from "./support.ts";
 
-const timeoutMs = 2000;
+// Also the time that each healthy request gets, a first start included.
+const timeoutMs = 4000;
 /** A call makes up to two requests before it gives up, and the machine may be busy. */
-const PATIENCE_MS = 2 * timeoutMs + 3000;
+const PATIENCE_MS = 2 * timeoutMs + 1000;
 /** The request after which the server has committed. */
 const COMMITS = {
   postgres: /cairnfs-marker/,
