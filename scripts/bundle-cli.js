@@ -14,14 +14,8 @@ const library = join(dist, "core", "library.js");
 
 /** Small packages that every command needs. Their licences are copied with them. */
 const INLINED = { commander: "LICENSE", "lru-cache": "LICENSE.md", "sorted-btree": "LICENSE" };
-/** What stands in for these. `require` is quicker than `import`, for Node's own modules too, and can wait until they are used. */
-const REQUIRED = {
-  "better-sqlite3": 'export default require("better-sqlite3");',
-  mime: 'export default new Proxy({}, { get: (_, name) => (...args) => require("mime").default[name](...args) });',
-  "node:child_process": 'export const spawn = (...args) => require("node:child_process").spawn(...args);',
-};
-/** Features that `Files` calls through one asynchronous function, and that few commands use. They load on first use. */
-const DEFERRED = { "../memory/load.js": "loadMemory", "../search/files.js": "searchFiles" };
+/** `require` is quicker than `import`, for Node's own modules too. */
+const REQUIRED = { "better-sqlite3": 'export default require("better-sqlite3");' };
 const PRELUDE = `import { createRequire as createBundleRequire } from "node:module";
 const require = createBundleRequire(import.meta.url);`;
 
@@ -48,17 +42,12 @@ function boundary(folder, isInside, licences = new Set()) {
       if (path in INLINED || kind === "entry-point") return undefined;
       if (namespace !== "required" && (path in REQUIRED || (isBuiltin(path) && kind === "import-statement")))
         return { path, namespace: "required" };
-      if (path in DEFERRED && kind === "import-statement") return { path, namespace: "deferred" };
       if (!path.startsWith(".")) return { path, external: true };
       const file = resolve(resolveDir, path);
       return isOurs(file) && !isInside(file, kind) ? { path: specifier(folder, file), external: true } : undefined;
     });
     bundler.onLoad({ filter: /./, namespace: "required" }, ({ path }) => ({
       contents: REQUIRED[path] ?? builtin(path),
-    }));
-    bundler.onLoad({ filter: /./, namespace: "deferred" }, ({ path }) => ({
-      contents: `export const ${DEFERRED[path]} = async (...args) => (await import("${path}")).${DEFERRED[path]}(...args);`,
-      resolveDir: join(dist, "workspace"),
     }));
     // A module that looks for files beside itself must still find them after it has moved.
     bundler.onLoad({ filter: /\.js$/, namespace: "file" }, ({ path }) => {

@@ -1,6 +1,18 @@
-export type { Backend, BackendOptions, Candidate, Listed, Scope, TextQuery, WalkQuery } from "./backends/backend.ts";
+export type {
+  Backend,
+  BackendOptions,
+  Candidate,
+  CommandOutput,
+  CommandRequest,
+  Listed,
+  NativeShell,
+  Scope,
+  TextQuery,
+  WalkQuery,
+} from "./backends/backend.ts";
 export { CompositeBackend, type CompositeBackendOptions } from "./backends/composite.ts";
 export { FilesystemBackend, type FilesystemBackendOptions } from "./backends/filesystem.ts";
+export { LocalShellBackend, type LocalShellBackendOptions } from "./backends/local-shell.ts";
 export {
   PlainBackend,
   type PlainBackendOptions,
@@ -19,9 +31,12 @@ export { LIMITS } from "./core/limits.ts";
 export type { Path } from "./core/path.ts";
 export type { Check, Commit, Engine, Row, Scan } from "./engines/engine.ts";
 export type * from "./memory/load.ts";
-export type * from "./search/files.ts";
+export type { SearchHit, SearchOptions, SearchResult } from "./search/files.ts";
+export type { Embed } from "./search/vectors.ts";
+export type { Filter } from "./store/filter.ts";
 export type { HistoryEntry } from "./store/history.ts";
 export type { Journal, JournalEntry, JournalQuery, Run, RunQuery } from "./store/journal.ts";
+export type * from "./store/queries.ts";
 export type { Retention } from "./store/retention.ts";
 export type { Party, Quota } from "./store/space.ts";
 export {

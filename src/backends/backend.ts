@@ -66,6 +66,8 @@ export interface Listed {
   size: number;
   /** Files only. */
   modifiedAt?: number | undefined;
+  /** Of a plain file, where a listing gives it for free. It lets ranked search skip files that have not changed. */
+  tag?: string | undefined;
   /** Set on a symbolic link: the path that it leads to. */
   real?: Path | undefined;
 }

@@ -47,7 +47,7 @@ export abstract class PathMapFiles<Entry> {
   }
 
   #listed(path: Path, entry: Entry): Listed {
-    const { bytes, modifiedAt } = this.fileOf(entry);
-    return { path, type: "file", size: bytes.length, modifiedAt };
+    const { bytes, modifiedAt, tag } = this.fileOf(entry);
+    return { path, type: "file", size: bytes.length, modifiedAt, tag };
   }
 }

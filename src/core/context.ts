@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { isPlainObject } from "./arguments.ts";
 import { CairnError, invalidArgument } from "./errors.ts";
 
@@ -34,6 +35,23 @@ export function parseContext(raw: unknown): Readonly<Context> {
     }
   }
   return Object.freeze(context);
+}
+
+export function withRunId(raw: Context): Context {
+  const context = parseContext(raw);
+  return context.runId === undefined ? Object.freeze({ ...context, runId: randomUUID() }) : context;
+}
+
+/** The four ids, the operator, and whatever else a route or a rule depends on. Other fields may be secrets. */
+export function journalledContext(context: Context, used: Iterable<string> = []): Context {
+  const fields = [...new Set([...ID_FIELDS, "operator", ...[...used].sort()])].filter((field) =>
+    Object.hasOwn(context, field),
+  );
+  try {
+    return JSON.parse(JSON.stringify(Object.fromEntries(fields.map((field) => [field, context[field]]))));
+  } catch {
+    throw invalidArgument("The context fields that namespaces and rules read are journalled, so they must be JSON.");
+  }
 }
 
 /** Adds the name of every field that is read to `used`. */

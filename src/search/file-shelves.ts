@@ -42,7 +42,7 @@ export async function* textsOf(
 
 const stampOfState = ({ key, item }: FileState): string => item.hash + key;
 
-function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed & { tag?: string }): string | undefined {
+function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
   return tag !== undefined && modifiedAt < Date.now() - SETTLING_MS ? `${tag}\0${path}` : undefined;
 }
 

@@ -15,10 +15,6 @@ import { type Snippet, SnippetFinder } from "./snippet.ts";
 import { type Term, termsOf } from "./terms.ts";
 import type { Vectors } from "./vectors.ts";
 
-export type { Filter } from "../store/filter.ts";
-export type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery } from "../store/store.ts";
-export type { Embed } from "./vectors.ts";
-
 /** `limit` defaults to 10. */
 export type SearchOptions = ScanOptions;
 

@@ -3,7 +3,6 @@ import { textOfValue } from "../store/item-text.ts";
 import type { SpaceId } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type StoredItem, withContent } from "../store/namespaces.ts";
-import type { Shape } from "../store/records.ts";
 import { byAddress, type Selection, select } from "../store/selection.ts";
 import { valueOfContent } from "../store/values.ts";
 import { type Fields, textsAt } from "./fields.ts";
@@ -12,9 +11,6 @@ import type { Searcher } from "./searcher.ts";
 import type { Shelf } from "./shelves.ts";
 import { SnippetFinder } from "./snippet.ts";
 import { termsOf } from "./terms.ts";
-
-/** An item remembers which of its fields were given for embedding. */
-export type IndexedShape = Shape & { index?: Fields | undefined };
 
 export interface ItemRanking {
   first: Ranked<StoredItem>[];
@@ -58,7 +54,7 @@ export async function rankItems(
     built.push(...(await Promise.all(builds)));
   }
 
-  const fieldsOf = ({ item }: StoredItem): Fields => (item.shape as IndexedShape | undefined)?.index ?? fields;
+  const fieldsOf = ({ item }: StoredItem): Fields => item.shape?.index ?? fields;
   const nearness = await vectors?.nearness(query, {
     docs: [...bySpace.values()].flat(),
     itemOf: (stored) => stored,

@@ -18,6 +18,8 @@ export interface Shape {
   form: "json" | "text" | "lines" | "bytes" | "base64";
   /** A file value's other fields. */
   fields?: Record<string, unknown> | undefined;
+  /** The fields that may be given to an embedding function, if the put named them. */
+  index?: readonly string[] | undefined;
 }
 
 export interface Content extends Piece {

@@ -1,10 +1,11 @@
 import { checkCount, checkIfVersion, checkOptions, checkSeconds, isPlainObject } from "../core/arguments.ts";
+import { type Context, journalledContext, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import type { Engine } from "../engines/engine.ts";
 import { openEngine } from "../engines/open.ts";
 import { checkFields } from "../search/fields.ts";
-import { type IndexedShape, rankItems } from "../search/items.ts";
+import { rankItems } from "../search/items.ts";
 import {
   checkEmbedding,
   checkQuery,
@@ -24,9 +25,8 @@ import { countLive, headsBeneath, itemsBeneath, type StoredItem, withContent } f
 import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery } from "./queries.ts";
 import { type ItemRecord, isLive, isoTime } from "./records.ts";
 import { selectSorted } from "./selection.ts";
+import { Actor } from "./space.ts";
 import { contentOfValue, valueOfContent } from "./values.ts";
-
-export type * from "./queries.ts";
 
 /** Labels are any strings, compared exactly. */
 export type Namespace = readonly string[];
@@ -40,6 +40,11 @@ export interface Item<Value = Record<string, unknown>> {
   createdAt: string;
   updatedAt: string;
   expiresAt?: string;
+}
+
+export interface Authored {
+  /** Who makes the change, for history and the journal. It grants and restricts nothing. */
+  context?: Context | undefined;
 }
 
 export interface DeleteOptions {
@@ -89,6 +94,10 @@ function locate({ namespace, key }: Address): SpaceId {
   return spaceId("store", labels);
 }
 
+function authorOf({ context }: Authored): Actor | undefined {
+  return context === undefined ? undefined : new Actor(journalledContext(withRunId(context)), true);
+}
+
 export function itemOf<Value>(namespace: Namespace, key: string, record: ItemRecord, bytes: Uint8Array): Item<Value> {
   return {
     namespace: [...namespace],
@@ -125,17 +134,22 @@ export class Store {
   }
 
   /** Replaces the whole value, and any expiry. `createdAt` stays. */
-  async put(namespace: Namespace, key: string, value: unknown, options: PutOptions = {}): Promise<{ version: number }> {
-    checkOptions(options, ["ifVersion", "ttlSeconds", "index"]);
+  async put(
+    namespace: Namespace,
+    key: string,
+    value: unknown,
+    options: PutOptions & Authored = {},
+  ): Promise<{ version: number }> {
+    checkOptions(options, ["ifVersion", "ttlSeconds", "index", "context"]);
     const change = this.#changeFor({ type: "put", namespace, key, value, ...options });
-    const [version] = await this.ledger.commit(undefined, [change]);
+    const [version] = await this.ledger.commit(authorOf(options), [change]);
     return { version: version as number };
   }
 
   /** Whether there was an item. */
-  async delete(namespace: Namespace, key: string, options: DeleteOptions = {}): Promise<boolean> {
-    checkOptions(options, ["ifVersion"]);
-    const [version] = await this.ledger.commit(undefined, [
+  async delete(namespace: Namespace, key: string, options: DeleteOptions & Authored = {}): Promise<boolean> {
+    checkOptions(options, ["ifVersion", "context"]);
+    const [version] = await this.ledger.commit(authorOf(options), [
       this.#changeFor({ type: "delete", namespace, key, ...options }),
     ]);
     return version !== undefined;
@@ -285,8 +299,8 @@ export class Store {
     if (operation.type !== "put") throw invalidArgument('An operation\'s type is "get", "put" or "delete".');
     const expiresAt = expiryAfter(this.ledger.now(), checkSeconds("ttlSeconds", operation.ttlSeconds));
     const content = contentOfValue(operation.key, operation.value);
-    if (operation.index !== undefined)
-      (content.shape as IndexedShape).index = checkFields("index", operation.index || []);
+    if (content.shape && operation.index !== undefined)
+      content.shape.index = checkFields("index", operation.index || []);
     return { ...target, action: "write", content, expiresAt };
   }
 }

@@ -98,7 +98,7 @@ export function shapeAfterChange(
   if (shape?.form === "json") checkStillJson(bytes, path);
   if (!shape?.fields) return shape;
   const form = shape.form === "base64" || isUtf8(bytes) ? shape.form : "bytes";
-  return { form, fields: { ...shape.fields, modified_at: isoTime(now) } };
+  return { ...shape, form, fields: { ...shape.fields, modified_at: isoTime(now) } };
 }
 
 export function valueOfContent(

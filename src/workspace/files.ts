@@ -1,10 +1,11 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import type { Context } from "../core/context.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
+import { onFirstUse } from "../core/lazy.ts";
 import { ROOT } from "../core/path.ts";
 import { decode } from "../core/text.ts";
-import { loadMemory, type Memory, type MemoryOptions } from "../memory/load.ts";
-import { type SearchOptions, type SearchResult, searchFiles } from "../search/files.ts";
+import type { Memory, MemoryOptions } from "../memory/load.ts";
+import type { SearchOptions, SearchResult } from "../search/files.ts";
 import type { HistoryEntry } from "../store/history.ts";
 import { append, type EditOptions, edit, restore, type WriteOptions, type Written, write } from "./changing.ts";
 import { describe, type Folder, foldersOf } from "./describe.ts";
@@ -33,6 +34,9 @@ export interface ReadResult {
   /** The offset of the next page. `undefined` at the end. */
   nextOffset: number | undefined;
 }
+
+const searching = onFirstUse(() => import("../search/files.ts"));
+const remembering = onFirstUse(() => import("../memory/load.ts"));
 
 const views = new WeakMap<Files, View>();
 
@@ -84,12 +88,12 @@ export class Files {
 
   /** The files that fit a query best, ranked. Rules and namespaces bind the scores too. */
   search(query: string, options: SearchOptions = {}): Promise<SearchResult> {
-    return this.#run("search", (view) => searchFiles(view, query, options));
+    return this.#run("search", async (view) => (await searching()).searchFiles(view, query, options));
   }
 
   /** The instruction files that apply, with their imports, as text for a prompt. */
-  memory(options: MemoryOptions = {}): Promise<Memory> {
-    return loadMemory(this, options);
+  async memory(options: MemoryOptions = {}): Promise<Memory> {
+    return (await remembering()).loadMemory(this, options);
   }
 
   stat(path: string): Promise<Stat> {

@@ -2,8 +2,8 @@ import type { EntryType, Volume } from "../backends/backend.ts";
 import type { Route } from "../backends/composite.ts";
 import type { PlainFiles } from "../backends/plain.ts";
 import type { KeyedQueue } from "../core/concurrency.ts";
-import { type Context, ID_FIELDS } from "../core/context.ts";
-import { CairnError, invalidArgument } from "../core/errors.ts";
+import { type Context, journalledContext } from "../core/context.ts";
+import { CairnError } from "../core/errors.ts";
 import { type Path, parsePath } from "../core/path.ts";
 import type { Ledger, Unstamped } from "../store/ledger.ts";
 import { Actor } from "../store/space.ts";
@@ -39,18 +39,6 @@ export interface Reach {
   mount: Mount;
   volume: Volume;
   directory: Path;
-}
-
-/** The four ids, the operator, and whatever else a route or a rule depends on. Other fields may be secrets. */
-function journalledContext(context: Context, used: ReadonlySet<string>): Context {
-  const fields = [...new Set([...ID_FIELDS, "operator", ...[...used].sort()])].filter((field) =>
-    Object.hasOwn(context, field),
-  );
-  try {
-    return JSON.parse(JSON.stringify(Object.fromEntries(fields.map((field) => [field, context[field]]))));
-  } catch {
-    throw invalidArgument("The context fields that namespaces and rules read are journalled, so they must be JSON.");
-  }
 }
 
 /** One caller's way into the workspace. Every operation gets its paths from `resolve` and its entries past `shows`. */

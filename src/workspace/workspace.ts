@@ -1,9 +1,8 @@
-import { randomUUID } from "node:crypto";
 import type { Backend } from "../backends/backend.ts";
 import { CompositeBackend } from "../backends/composite.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { KeyedQueue } from "../core/concurrency.ts";
-import { type Context, parseContext } from "../core/context.ts";
+import { type Context, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { sweepExpired } from "../store/expiry.ts";
 import { Journal } from "../store/journal.ts";
@@ -28,11 +27,6 @@ export interface WorkspaceOptions {
   rules?: Rules | undefined;
   /** What `gc` removes from history. Default: nothing. */
   retention?: Retention | undefined;
-}
-
-function withRunId(raw: Context): Context {
-  const context = parseContext(raw);
-  return context.runId === undefined ? Object.freeze({ ...context, runId: randomUUID() }) : context;
 }
 
 /** Routes, rules and a record, over one store. It holds nothing that another process needs. */

@@ -8,7 +8,7 @@ import type { Path } from "../../core/path.ts";
 import type { Candidate, Listed, TextQuery, WalkQuery } from "../backend.ts";
 import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../plain.ts";
 import { diskError, unlessMissing } from "./host-errors.ts";
-import { DiskListing, typeOf } from "./listing.ts";
+import { DiskListing, tagOf, typeOf } from "./listing.ts";
 import { type DiskRoot, lstat, OWN_FILE_PREFIX } from "./root.ts";
 import { appendToFile, removeEntry, replaceFile, syncFolder } from "./writing.ts";
 
@@ -16,8 +16,6 @@ import { appendToFile, removeEntry, replaceFile, syncFolder } from "./writing.ts
 const SYNC_READ_BYTES = 1024 * 1024;
 // Without O_NONBLOCK, opening a FIFO would wait for a writer.
 const READ_FLAGS = constants.O_RDONLY | constants.O_NONBLOCK | constants.O_NOFOLLOW;
-
-const tagOf = (stats: Stats): string => `${stats.ino}-${stats.size}-${stats.mtimeMs}-${stats.ctimeMs}`;
 
 function readSmall(descriptor: number, size: number): Uint8Array {
   const bytes = Buffer.allocUnsafeSlow(size);

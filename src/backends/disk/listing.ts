@@ -17,13 +17,16 @@ interface Child {
 
 const ORDINARY_NAME = /^[ -~]+$/;
 
+export const tagOf = (stats: Stats): string => `${stats.ino}-${stats.size}-${stats.mtimeMs}-${stats.ctimeMs}`;
+
 export function typeOf(entry: Stats | Dirent): EntryType {
   if (entry.isFile()) return "file";
   return entry.isDirectory() ? "directory" : "other";
 }
 
 function listed(path: Path, stats: Stats | undefined, real?: Path): Listed | undefined {
-  if (stats?.isFile()) return { path, type: "file", size: stats.size, modifiedAt: stats.mtimeMs, real };
+  if (stats?.isFile())
+    return { path, type: "file", size: stats.size, modifiedAt: stats.mtimeMs, tag: tagOf(stats), real };
   return stats?.isDirectory() ? { path, type: "directory", size: 0, real } : undefined;
 }
 

@@ -1,6 +1,8 @@
-import { spawn } from "node:child_process";
 import { CairnError } from "../../core/errors.ts";
+import { onFirstUse } from "../../core/lazy.ts";
 import type { TextQuery } from "../backend.ts";
+
+const loadTools = onFirstUse(() => Promise.all([import("node:child_process"), import("@vscode/ripgrep")]));
 
 /** Nearly every binary file has this byte, and UTF-8 never does. */
 const SURELY_BINARY = String.raw`\xFF`;
@@ -28,7 +30,7 @@ export async function ripgrep(
   gitignore: boolean,
   signal?: AbortSignal,
 ): Promise<{ names: string[]; complete: boolean }> {
-  const { rgPath } = await import("@vscode/ripgrep");
+  const [{ spawn }, { rgPath }] = await loadTools();
   const ignoring = gitignore
     ? ["--no-require-git", "--no-ignore-global", "--no-ignore-dot", "--glob", "!.git"]
     : ["--no-ignore"];

@@ -37,8 +37,8 @@ function rankOf(key: string): string {
     .join("");
 }
 
-function listed(path: Path, { size, modifiedAt }: ObjectInfo): Listed {
-  return { path, type: "file", size, modifiedAt };
+function listed(path: Path, { size, modifiedAt, tag }: ObjectInfo): Listed {
+  return { path, type: "file", size, modifiedAt, tag };
 }
 
 function failingAt(path: Path): (error: unknown) => never {

@@ -1,8 +1,7 @@
 import { parseJson } from "../../config/json.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import type { Filter } from "../../store/filter.ts";
-import { Actor } from "../../store/space.ts";
-import { checkNamespace, type Item, Store } from "../../store/store.ts";
+import { checkNamespace, type Item, type Store } from "../../store/store.ts";
 import { EXIT } from "../failure.ts";
 import { jsonPieces, namespaceText, table, timeOf, toJson } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
@@ -26,19 +25,6 @@ function parseNamespace(text: string | undefined): string[] {
   if (labels.includes(""))
     throw invalidArgument(`The namespace "${text}" has an empty label. Write users/alice, or ["users","a/b"].`);
   return labels;
-}
-
-/** The same store, with the operator as the author of its changes, which otherwise have none. */
-function signedStore({ ledger }: Store, call: Invocation): Store {
-  const actor = new Actor(call.actor, true);
-  const commit: typeof ledger.commit = (_nobody, changes) => ledger.commit(actor, changes);
-  const signing = new Proxy(ledger, {
-    get(target, name) {
-      const member = name === "commit" ? commit : Reflect.get(target, name);
-      return typeof member === "function" ? member.bind(target) : member;
-    },
-  });
-  return new Store(signing);
 }
 
 async function existingItem(store: Store, namespace: string[], key: string): Promise<Item> {
@@ -67,7 +53,7 @@ export async function put(
   const value = parseJson(json ?? (await call.terminal.readInput()), "The value");
   const { workspace } = await call.open({ create: true });
   const options = { ttlSeconds: ttl, ifVersion: ifVersion === 0 ? null : ifVersion };
-  const result = await signedStore(workspace.store, call).put(namespace, key, value, options);
+  const result = await workspace.store.put(namespace, key, value, { ...options, context: call.actor });
   await call.show(result, () => [`Put ${key} in ${namespaceText(namespace)}, version ${result.version}.`]);
 }
 
@@ -75,7 +61,7 @@ export async function remove(call: Invocation, [labels, key]: [string, string]):
   const { workspace } = await call.open();
   const { namespace, value, version } = await existingItem(workspace.store, parseNamespace(labels), key);
   await call.confirm(() => [`This deletes ${key} in ${namespaceText(namespace)}:`, `  ${briefly(value)}`]);
-  const deleted = await signedStore(workspace.store, call).delete(namespace, key, { ifVersion: version });
+  const deleted = await workspace.store.delete(namespace, key, { ifVersion: version, context: call.actor });
   await call.show({ deleted }, () => [`Deleted ${key} in ${namespaceText(namespace)}.`]);
 }
 
