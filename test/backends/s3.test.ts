@@ -7,6 +7,7 @@ import { openStore, Workspace } from "cairnfs";
 import { S3Backend } from "cairnfs/s3";
 import { testBackend } from "cairnfs/testing";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { chunksOf } from "../../src/core/concurrency.ts";
 import { failure, pathsOf, snapshot, textOf, times } from "../../src/testing/fixtures.ts";
 import { serveOnLoopback } from "../support/loopback.ts";
 import { describeServer, S3_CREDENTIALS } from "../support/servers.ts";
@@ -61,7 +62,8 @@ describeServer("s3", (url) => {
   async function setUp(seed = {}) {
     const prefix = `${randomUUID()}/`;
     const put = (key, Body) => client.putObject({ Bucket, Key: prefix + key, Body });
-    await Promise.all(Object.entries(seed).map(([key, body]) => put(key, body)));
+    for (const batch of chunksOf(Object.entries(seed), 32))
+      await Promise.all(batch.map(([key, body]) => put(key, body)));
     const proxy = { intercept: undefined, requests: [] };
     const endpoint = await serveOnLoopback(async (request, body, response) => {
       proxy.requests.push(`${request.method} ${request.url}`);

@@ -43,6 +43,9 @@ interface SdkError {
 /** Object metadata that tells our own write from another with the same bytes. */
 const WRITE_ID = "cairnfs-write";
 
+/** Fewer than the SDK's 50 sockets, since it counts the wait for one against its time to connect. */
+const MAX_IN_FLIGHT = 32;
+
 const HINTS: Record<string, string> = {
   NoSuchBucket: "The S3 bucket does not exist.",
   AbortError: "S3 did not answer in time.",
@@ -95,6 +98,8 @@ function unknownOutcome(cause: unknown): CairnError {
 export class Bucket {
   readonly #options: BucketOptions;
   readonly #name: { Bucket: string };
+  readonly #waiting: (() => void)[] = [];
+  #inFlight = 0;
   #connection: Promise<Connection> | undefined;
   #conditionsChecked: Promise<void> | undefined;
 
@@ -110,9 +115,18 @@ export class Bucket {
       client: client ?? new sdk.S3Client(clientOptions),
     }));
     const connection = await this.#connection;
+    if (this.#inFlight < MAX_IN_FLIGHT) this.#inFlight++;
+    else await new Promise<void>((resolve) => this.#waiting.push(resolve));
     const limit = new AbortController();
     const timer = setTimeout(() => limit.abort(), timeoutMs);
-    return request(connection, { abortSignal: limit.signal }).finally(() => clearTimeout(timer));
+    try {
+      return await request(connection, { abortSignal: limit.signal });
+    } finally {
+      clearTimeout(timer);
+      const next = this.#waiting.shift();
+      if (next) next();
+      else this.#inFlight--;
+    }
   }
 
   /** A missing bucket also gives nothing, so follow a miss with a listing. */
