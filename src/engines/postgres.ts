@@ -120,6 +120,8 @@ export async function postgresEngine(options: PostgresOptions): Promise<Engine> 
       connectionString: url,
       connectionTimeoutMillis: timeoutMs,
       fallback_application_name: "cairnfs",
+      // An agent often thinks for longer than the default ten seconds, and a new connection costs many queries.
+      idleTimeoutMillis: 120_000,
       allowExitOnIdle: true,
       keepAlive: true,
     });
