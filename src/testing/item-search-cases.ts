@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import type { Filter } from "../store/filter.ts";
-import type { Item, ItemQuery, Store } from "../store/store.ts";
+import type { ItemQuery } from "../store/queries.ts";
+import type { Item, Store } from "../store/store.ts";
 import { createFileData } from "../store/values.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { CALLER, type Fixtures, failure, testClock, times } from "./fixtures.ts";
