@@ -1,5 +1,7 @@
-import { mkdirSync } from "node:fs";
-import { delimiter, dirname, posix } from "node:path";
+import { execSync } from "node:child_process";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join, posix } from "node:path";
+import { pathToFileURL } from "node:url";
 import { rgPath } from "@vscode/ripgrep";
 import { FilesystemBackend } from "deepagents";
 import type { Contender } from "./file-operations.ts";
@@ -12,10 +14,24 @@ export function deepagentsOnDisk(rootDir: string): Contender {
   return { name: "deepagents, disk", backend: new FilesystemBackend({ rootDir, virtualMode: true }) };
 }
 
-/** AgentFS has no edit, glob or grep, so they are done as an application would: by reading and walking. */
-export async function agentFs(path: string): Promise<Contender> {
-  const { AgentFS } = await import("agentfs-sdk");
-  const agent = await AgentFS.open({ path });
+interface AgentFs {
+  fs: {
+    readFile(path: string, encoding: "utf8"): Promise<string>;
+    writeFile(path: string, text: string): Promise<void>;
+    readdirPlus(path: string): Promise<{ name: string; stats: { isDirectory(): boolean } }[]>;
+  };
+  close(): Promise<void>;
+}
+
+/**
+ * Installed into the folder, because only this benchmark needs its native build.
+ * It has no edit, glob or grep, so they are done as an application would: by reading and walking.
+ */
+export async function agentFs(scratch: string): Promise<Contender> {
+  execSync("npm install --silent --prefix . agentfs-sdk@0.6.4", { cwd: scratch });
+  writeFileSync(join(scratch, "entry.mjs"), 'export * from "agentfs-sdk";');
+  const { AgentFS } = await import(pathToFileURL(join(scratch, "entry.mjs")).href);
+  const agent: AgentFs = await AgentFS.open({ path: join(scratch, "agentfs.db") });
   const { fs } = agent;
   const list = async (folder: string) =>
     (await fs.readdirPlus(folder)).map(({ name, stats }) => ({

@@ -1,4 +1,3 @@
-import { join } from "node:path";
 import { InMemoryStore } from "@langchain/langgraph";
 import { StoreBackend } from "cairnfs";
 import { StoreBackend as DeepagentsStoreBackend } from "deepagents";
@@ -28,11 +27,5 @@ await compare(
 );
 
 await inScratchFolder(async (folder) =>
-  compare(
-    [
-      await agentFs(join(folder, "agentfs.db")),
-      await cairnfsContender("cairnfs, SQLite", `sqlite:${folder}/store.db`, backend),
-    ],
-    2,
-  ),
+  compare([await agentFs(folder), await cairnfsContender("cairnfs, SQLite", `sqlite:${folder}/store.db`, backend)], 2),
 );

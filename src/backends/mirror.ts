@@ -179,7 +179,9 @@ export class Mirror {
         run(transaction) {
           if (transaction.get(rowKey) !== undefined) {
             transaction.delete(rowKey);
-            return job.run(transaction)[0];
+            // An append fits only the version that it was made on. A reader who got past that recorded the whole file.
+            const current = transaction.record<ItemRecord>(newest[0])?.version ?? null;
+            if (!change.append || intent.base === null || current === intent.base) return job.run(transaction)[0];
           }
           if (intent.base !== null) return intent.base + 1;
           return transaction.record<ItemRecord>(newest[0])?.version ?? transaction.record<number>(newest[1]);

@@ -262,7 +262,9 @@ export class MirroredVolume implements CommittingVolume {
       tags = await this.#files.commit(changes);
     } catch (error) {
       // Reading records the files that did change. If that fails too, the intents stay for a later reader.
-      await Promise.all(batch.map(({ step }) => this.stat(step.path)))
+      // A lone change that lost a race made none, and must not be credited with the winner's equal bytes.
+      const mayHaveChanged = batch.length === 1 && hasCode(error, "conflict") ? [] : batch;
+      await Promise.all(mayHaveChanged.map(({ step }) => this.stat(step.path)))
         .then(() => this.#mirror.withdraw(announced))
         .catch(() => {});
       return this.#rethrow(error);

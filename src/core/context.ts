@@ -1,4 +1,3 @@
-import { randomUUID } from "node:crypto";
 import { isPlainObject } from "./arguments.ts";
 import { CairnError, invalidArgument } from "./errors.ts";
 
@@ -39,7 +38,7 @@ export function parseContext(raw: unknown): Readonly<Context> {
 
 export function withRunId(raw: Context): Context {
   const context = parseContext(raw);
-  return context.runId === undefined ? Object.freeze({ ...context, runId: randomUUID() }) : context;
+  return context.runId === undefined ? Object.freeze({ ...context, runId: crypto.randomUUID() }) : context;
 }
 
 /** The four ids, the operator, and whatever else a route or a rule depends on. Other fields may be secrets. */

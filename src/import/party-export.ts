@@ -1,11 +1,8 @@
 // Reads what `workspace.export` produced.
 import { z } from "zod";
 import { invalidArgument } from "../core/errors.ts";
-import { sha256 } from "../core/hash.ts";
 import { newContent } from "../store/content.ts";
-import { isPathKey } from "../store/keys.ts";
 import type { Party } from "../store/space.ts";
-import { contentOfValue } from "../store/values.ts";
 import { type SourceItem, type SourceRecord, Unsupported } from "./items.ts";
 import { parseJson, parseTime } from "./values.ts";
 
@@ -23,44 +20,41 @@ const File = Address.extend({
     .refine((text) => text.isWellFormed(), "Broken Unicode")
     .optional(),
   base64: z.base64().optional(),
-  history: z.array(z.object({ at: z.string(), deleted: z.boolean(), context: z.looseObject({}) })),
+  expiresAt: z.string().optional(),
+  shape: z
+    .object({
+      form: z.enum(["json", "text", "lines", "bytes", "base64"]),
+      fields: z.looseObject({}).optional(),
+      index: z.array(z.string()).optional(),
+    })
+    .optional(),
+  history: z.array(z.object({ at: z.string(), deleted: z.boolean() })),
 });
 
 function complaint({ issues: [issue] }: z.ZodError): string {
   return `${issue?.message} at "${issue?.path.join(".")}".`;
 }
 
-/** Whether `store.put` would write exactly this text. */
-function isStoredValue(text: string): boolean {
-  try {
-    return contentOfValue("", JSON.parse(text)).piece.hash === sha256(text);
-  } catch {
-    return false;
-  }
-}
-
 function itemOf(raw: unknown, party: Party): SourceItem {
   const parsed = File.safeParse(raw);
   if (!parsed.success) throw new Error(complaint(parsed.error));
-  const { kind, namespace, key, text, base64 = "", history } = parsed.data;
+  const { kind, namespace, key, text, base64 = "", expiresAt, shape, history } = parsed.data;
   const isStoredThread = kind === "thread" && namespace.length === 3;
   if (kind !== "store" && !isStoredThread) {
     throw new Unsupported("It lived outside the store: on disk, in a bucket or in a graph's state. Write it there.");
   }
   const lastDeletion = history.findIndex((entry) => entry.deleted);
   const life = lastDeletion < 0 ? history : history.slice(0, lastDeletion);
-  // Under a path, a value differs from a JSON file only in that no caller of a workspace made it.
-  const wasPut = Object.keys(life.at(-1)?.context ?? {}).length === 0;
-  const isValue = text !== undefined && (!isPathKey(key) || (wasPut && isStoredValue(text)));
+  const bytes = text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text);
+  if (shape?.form === "json") parseJson(bytes);
   const [tenantId, userId] = namespace.map((label) => label || undefined);
   return {
     kind,
     namespace,
     key,
     owner: isStoredThread ? { tenantId, userId } : party,
-    content: isValue
-      ? contentOfValue(key, parseJson(text))
-      : newContent(text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text)),
+    content: newContent(bytes, { shape }),
+    expiresAt: parseTime("expiresAt", expiresAt),
     createdAt: parseTime("history", life.at(-1)?.at),
     updatedAt: parseTime("history", life[0]?.at),
   };

@@ -16,8 +16,6 @@ export interface CopiedHead extends Head {
    * began: what later ones removed without a journal entry, such as unused blobs, waits for the next copy.
    */
   copied?: Pick<Head, "seq" | "commits"> | undefined;
-  /** Set until the copy's last commit. It differs for each commit, so that two copies cannot interleave. */
-  copying?: string | undefined;
 }
 
 /** One of the two stores changed in a way that this pass cannot follow. */

@@ -63,6 +63,8 @@ export interface Head {
   bytes: number;
   /** No item expires before this. */
   nextExpiry?: number | undefined;
+  /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */
+  copying?: string | undefined;
 }
 
 export type ChangeAction =

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { CairnError } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
 import type { Commit, Row } from "../engines/engine.ts";
 import { keys, type SpaceId } from "./keys.ts";
@@ -85,6 +86,8 @@ export class Transaction {
     const known = this.#heads.get(space.id);
     if (known) return known;
     const stored = this.peekHead(space);
+    if (stored?.copying)
+      throw new CairnError("unavailable", { hint: "A copy into this namespace has not finished. Run it again." });
     if (!stored) this.putRecord(keys.space(space.id), { owner: space.owner });
     const head = { ...(stored ?? firstHead()) };
     head.commits++;

@@ -9,7 +9,7 @@ import { type HistoryEntry, historyOf, readVersion } from "../store/history.ts";
 import { Journal, type JournalEntry } from "../store/journal.ts";
 import { keys, parseSpaceId, type SpaceKind } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import { isoTime } from "../store/records.ts";
+import { type ItemRecord, isoTime, type Shape } from "../store/records.ts";
 import { pruneHistory, versionsByKey } from "../store/retention.ts";
 import { Actor, bookmarkKey, type Party, type Space } from "../store/space.ts";
 import { type ApprovalRequest, Approvals } from "./approvals.ts";
@@ -27,6 +27,9 @@ export interface ExportedFile extends ExportedContent {
   kind: SpaceKind;
   namespace: string[];
   key: string;
+  expiresAt?: string;
+  /** Set on an item that was put as a value: how its bytes turn back into that value. */
+  shape?: Shape;
   /** Newest first. An append holds only what it added. */
   history: (HistoryEntry & ExportedContent)[];
 }
@@ -69,7 +72,9 @@ async function* filesIn(ledger: Ledger, { id }: Space): AsyncGenerator<ExportedF
         : [await whole(entry.version)];
       history.push({ ...entry, ...exported(bytes) });
     }
-    yield { ...parseSpaceId(id), key, ...exported(await whole(versions.at(-1)?.version)), history };
+    const { expiresAt, shape } = (await ledger.record<ItemRecord>(keys.item(id, key))) ?? {};
+    const item = { ...(expiresAt && { expiresAt: isoTime(expiresAt) }), ...(shape && { shape }) };
+    yield { ...parseSpaceId(id), key, ...item, ...exported(await whole(versions.at(-1)?.version)), history };
   }
 }
 
