@@ -2,21 +2,25 @@ import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promi
 import { checkSignal } from "./arguments.ts";
 
 const RETRY_DEADLINE_MS = 30_000;
+const MIN_ATTEMPTS = 1000;
 const MAX_BACKOFF_MS = 16;
 const TIME_SLICE_MS = 10;
 
 /** Paces the retries of one operation that lost a race. */
 export class Backoff {
   readonly #deadline: number;
+  readonly #minAttempts: number;
   #attempts = 0;
 
-  constructor(timeoutMs: number = RETRY_DEADLINE_MS) {
-    this.#deadline = performance.now() + timeoutMs;
+  /** Without a timeout of its own it also insists on many attempts, so that a slow server does not starve a writer. */
+  constructor(timeoutMs?: number) {
+    this.#deadline = performance.now() + (timeoutMs ?? RETRY_DEADLINE_MS);
+    this.#minAttempts = timeoutMs === undefined ? MIN_ATTEMPTS : 0;
   }
 
-  /** Waits a short, random time. False once the deadline has passed. */
+  /** Waits a short, random time. False once it is time to give up. */
   async wait(): Promise<boolean> {
-    if (performance.now() >= this.#deadline) return false;
+    if (performance.now() >= this.#deadline && this.#attempts >= this.#minAttempts) return false;
     const attempt = this.#attempts++;
     await (attempt < 2 ? nextTurn() : sleep(Math.random() * Math.min(attempt, MAX_BACKOFF_MS)));
     return true;
