@@ -1,7 +1,6 @@
 import { Console } from "node:console";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { StdioServerTransport } from "@modelcontextprotocol/sdk/server/stdio.js";
 import { type McpServerOptions, mcpServer, serveMcpHttp } from "../adapters/mcp.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
@@ -10,6 +9,7 @@ import { fileTools } from "../tools/index.ts";
 import { viewOf } from "../workspace/files.ts";
 import { hasNativeShell } from "../workspace/native-shell.ts";
 import type { Workspace } from "../workspace/workspace.ts";
+import { ClosingStdioTransport } from "./mcp-stdio.ts";
 import { readTokensFile } from "./mcp-tokens.ts";
 import { type GlobalOptions, openSession } from "./session.ts";
 
@@ -54,6 +54,7 @@ export async function serveMcp(globalOptions: GlobalOptions, options: McpOptions
   try {
     const common = await serverOptions(workspace, options);
     let server: { close(): Promise<void> };
+    const stops: Promise<unknown>[] = ["SIGINT", "SIGTERM"].map((signal) => once(process, signal));
     if (tokens) {
       const { host, port = DEFAULT_PORT, allowHost: allowedHosts, allowOrigin: allowedOrigins } = options;
       const authenticate = (await import("../http/guard.ts")).tokenTable(tokens);
@@ -63,11 +64,12 @@ export async function serveMcp(globalOptions: GlobalOptions, options: McpOptions
       server = listening;
     } else {
       const mcp = mcpServer(workspace.as({ ...context, threadId: context.threadId ?? randomUUID() }), common);
-      await mcp.connect(new StdioServerTransport());
+      const transport = new ClosingStdioTransport();
+      await mcp.connect(transport);
+      stops.push(transport.closed);
       server = mcp;
     }
-    // Node reaches beforeExit once input has ended and every call in progress has been answered.
-    await Promise.race(["beforeExit", "SIGINT", "SIGTERM"].map((event) => once(process, event)));
+    await Promise.race(stops);
     await server.close();
   } finally {
     await workspace.close();

@@ -13,8 +13,9 @@ import { OutputClosed, type Streams, Terminal } from "./terminal.ts";
 
 export interface Host {
   streams: Streams;
-  /** Called around every command but the servers, which look after the process themselves. */
+  /** Called before every command but the servers, which look after their own output. */
   onStart?(): void;
+  /** Called after every command. */
   onEnd?(): void;
 }
 
@@ -107,6 +108,10 @@ export async function runProgram(args: readonly string[], host: Host): Promise<n
     }
     await invocation.close();
   });
+  let hasRun = false;
+  program.hook("preAction", () => {
+    hasRun = true;
+  });
   try {
     await program.parseAsync(args, { from: "user" });
     return invocation?.exitCode ?? EXIT.ok;
@@ -120,6 +125,6 @@ export async function runProgram(args: readonly string[], host: Host): Promise<n
     await terminal.note([program.opts().json ? asJson : `cairnfs: ${message}`]);
     return failure.exitCode;
   } finally {
-    if (invocation) host.onEnd?.();
+    if (hasRun) host.onEnd?.();
   }
 }

@@ -119,6 +119,32 @@ test("a config gets the command's own classes, by any way in, and neither its no
   expect([(await cairnfs(folder, "ls")).code, (await cairnfs(folder, "cat /x")).code]).toEqual([0, 4]);
 });
 
+test("mcp answers what it was asked and ends with its input, though a connection stays open", async () => {
+  const folder = scratchFolder();
+  writeFileSync(
+    join(folder, "cairnfs.config.js"),
+    `setInterval(() => {}, 1000); // holds the process as a database's connection does
+     export default { rules: [{ path: "/memories/final", access: "ask" }] };`,
+  );
+  const hello = {
+    protocolVersion: "2025-06-18",
+    capabilities: { elicitation: {} },
+    clientInfo: { name: "t", version: "1" },
+  };
+  const write = (file_path) => ["tools/call", { name: "write_file", arguments: { file_path, content: "text" } }];
+  const lines = [["initialize", hello], write("/memories/a"), write("/memories/final")].map(
+    ([method, params], id) => `${JSON.stringify({ jsonrpc: "2.0", id, method, params })}\n`,
+  );
+  const { code, out, err } = await cairnfs(folder, "mcp", { input: lines.join("") });
+  const messages = out
+    .trimEnd()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  expect([code, err, messages.flatMap(({ id, result }) => (result ? id : [])).sort()]).toEqual([0, "", [0, 1, 2]]);
+  expect((await cairnfs(folder, "cat /memories/a")).out).toBe("text");
+  expect(JSON.parse((await cairnfs(folder, "approvals --json")).out)).toMatchObject([{ status: "pending" }]);
+});
+
 test.skipIf(process.platform === "win32")(
   "edit yields to another process's write, and keeps the operator's text",
   async () => {
