@@ -4,6 +4,7 @@ export type {
   Candidate,
   CommandOutput,
   CommandRequest,
+  EntryType,
   Listed,
   NativeShell,
   Scope,
@@ -26,23 +27,30 @@ export { StateBackend, type StateBackendOptions } from "./backends/state.ts";
 export { StoreBackend, type StoreBackendOptions } from "./backends/store.ts";
 export { type BackendSpec, type Config, defineConfig } from "./config/config.ts";
 export type { Context, Identity } from "./core/context.ts";
-export { CairnError, type ErrorCode } from "./core/errors.ts";
+export { CairnError, type ErrorCode, type ErrorDetails } from "./core/errors.ts";
 export { LIMITS } from "./core/limits.ts";
 export type { Path } from "./core/path.ts";
 export type { Check, Commit, Engine, Row, Scan } from "./engines/engine.ts";
-export type * from "./memory/load.ts";
+export type { Memory, MemoryOptions } from "./memory/load.ts";
 export type { SearchHit, SearchOptions, SearchResult } from "./search/files.ts";
-export type { Embed } from "./search/vectors.ts";
+export type { Snippet } from "./search/snippet.ts";
+export type { Embed, EmbeddingOptions } from "./search/vectors.ts";
 export type { Filter } from "./store/filter.ts";
 export type { HistoryEntry } from "./store/history.ts";
-export type { Journal, JournalEntry, JournalQuery, Run, RunQuery } from "./store/journal.ts";
-export type * from "./store/queries.ts";
+export type { Journal, JournalEntry, JournalQuery, Run, RunQuery, Source } from "./store/journal.ts";
+export type { SpaceKind } from "./store/keys.ts";
+export type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery } from "./store/queries.ts";
+export type { Action, ChangeAction, Details } from "./store/records.ts";
 export type { Retention } from "./store/retention.ts";
+export type { Literals } from "./store/signature.ts";
 export type { Party, Quota } from "./store/space.ts";
 export {
+  type Authored,
+  type DeleteOptions,
   type Item,
   type Namespace,
   type Operation,
+  type OperationResult,
   openStore,
   type PutOptions,
   type Store,
@@ -56,9 +64,10 @@ export type { Folder } from "./workspace/describe.ts";
 export type { Files, ReadOptions, ReadResult } from "./workspace/files.ts";
 export type { GrepMatch, GrepOptions, GrepResult } from "./workspace/grep.ts";
 export type { Entry, Listing, ListOptions, ScanOptions } from "./workspace/listing.ts";
-export type { ErasureReceipt, ExportedFile, PartyExport } from "./workspace/privacy.ts";
+export type { ErasureReceipt, ExportedContent, ExportedFile, PartyExport } from "./workspace/privacy.ts";
 export type { Stat } from "./workspace/reading.ts";
 export type { Rearranged, TransferOptions } from "./workspace/rearranging.ts";
+export type { RequestStatus } from "./workspace/requests.ts";
 export type { Access, Rule, Rules } from "./workspace/rules.ts";
 export type { Explanation, FileVersion, Reversion, RevertOptions } from "./workspace/runs.ts";
 export { Workspace, type WorkspaceOptions } from "./workspace/workspace.ts";

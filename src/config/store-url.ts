@@ -1,15 +1,10 @@
 import { existsSync } from "node:fs";
 import { CairnError } from "../core/errors.ts";
-import { openEngine } from "../engines/open.ts";
+import { localPathOf, openEngine } from "../engines/open.ts";
 import { keys } from "../store/keys.ts";
 import { openStore, type Store } from "../store/store.ts";
 
 const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;
-
-/** The file or folder of a store on this machine, from a URL that `resolveStoreUrl` gave. */
-export function localPathOf(url: string): string | undefined {
-  return /^(?:sqlite|file):(?!:memory:$)(.+)$/s.exec(url)?.[1];
-}
 
 /** Without user, password and query. Where it is unclear which part is the password, only the scheme is left. */
 export function showUrl(url: string): string {

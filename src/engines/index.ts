@@ -9,6 +9,7 @@ export { type MongodbOptions, mongodbEngine } from "./mongodb.ts";
 export { type MysqlOptions, mysqlEngine } from "./mysql.ts";
 export { type PostgresOptions, postgresEngine } from "./postgres.ts";
 export { type RedisOptions, redisEngine } from "./redis.ts";
+export type { ServerOptions } from "./server/settings.ts";
 export type { SqliteOptions };
 
 /** One SQLite file in WAL mode, synced on every commit. Any number of processes on one machine may share it. */

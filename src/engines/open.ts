@@ -12,10 +12,26 @@ function pathIn(url: string): string {
   return path;
 }
 
+/** The file or folder of a store on this machine. */
+export function localPathOf(url: string): string | undefined {
+  const path = /^(?:sqlite|file):/.test(url) ? pathIn(url) : undefined;
+  return path === ":memory:" ? undefined : path;
+}
+
 /** The URL with its path, if it has one, made absolute. */
 export function resolveStoreUrl(url: string, folder: string): string {
-  const scheme = /^(?:sqlite|file):/.exec(url)?.[0];
-  return scheme && pathIn(url) !== ":memory:" ? scheme + resolve(folder, pathIn(url)) : url;
+  const path = localPathOf(url);
+  return path === undefined ? url : `${url.slice(0, url.indexOf(":"))}:${resolve(folder, path)}`;
+}
+
+/** As opposed to a path. One letter before a colon is a Windows drive. */
+export function isUrl(place: string): boolean {
+  return /^[a-z][a-z+]+:/i.test(place);
+}
+
+/** A bare path names a SQLite file. */
+export function asStoreUrl(place: string): string {
+  return isUrl(place) ? place : `sqlite:${place}`;
 }
 
 type Opener = (url: string) => Promise<Engine>;

@@ -65,7 +65,7 @@ export function checkSite({ allowedHosts = [], allowedOrigins = [] }: SiteOption
   };
 }
 
-export function bearerToken(c: Context): string | undefined {
+function bearerToken(c: Context): string | undefined {
   return c.req.header("authorization")?.match(/^Bearer +(\S+)$/i)?.[1];
 }
 

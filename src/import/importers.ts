@@ -1,8 +1,7 @@
 import { statSync } from "node:fs";
-import { localPathOf } from "../config/store-url.ts";
 import { checkOptions, checkString } from "../core/arguments.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
-import { resolveStoreUrl } from "../engines/open.ts";
+import { asStoreUrl, isUrl, localPathOf } from "../engines/open.ts";
 import type { PartyExport } from "../workspace/privacy.ts";
 import { type CopyProgress, type CopyReport, copyStore } from "./copy.ts";
 import { type ImportOptions, type ImportReport, importItems } from "./items.ts";
@@ -36,9 +35,7 @@ export type ImportResult =
   ({ format: "cairnfs" } & CopyReport) | ({ format: Exclude<ImportFormat, "cairnfs"> } & ImportReport);
 
 const isPostgres = (source: string): boolean => /^postgres(?:ql)?:/.test(source);
-/** One letter before a colon is a Windows drive. */
-const isUrl = (source: string): boolean => /^[a-z][a-z+]+:/.test(source);
-const pathOf = (source: string): string => localPathOf(resolveStoreUrl(checkString("source", source), ".")) ?? source;
+const pathOf = (source: string): string => localPathOf(checkString("source", source)) ?? source;
 
 async function withDatabase<T>(
   source: string,
@@ -127,7 +124,7 @@ export async function importFrom(
   if (schema !== undefined && format !== "langgraph") throw invalidArgument("Only a LangGraph source has a schema.");
   switch (format) {
     case "cairnfs":
-      return { format, ...(await copyStore(isUrl(source) ? source : `sqlite:${source}`, to, { onProgress })) };
+      return { format, ...(await copyStore(asStoreUrl(source), to, { onProgress })) };
     case "langgraph":
       return { format, ...(await importLangGraph(source, to, { schema, onProgress })) };
     case "java":

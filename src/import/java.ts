@@ -8,7 +8,7 @@ import { compareText } from "../core/order.ts";
 import { checkNamespace } from "../store/store.ts";
 import { type SourceItem, type SourceRecord, Unsupported } from "./items.ts";
 import { checkExists } from "./stores.ts";
-import { itemOfValue, parseJson, parseTime } from "./values.ts";
+import { itemOfValue, parseStoredJson, parseTime } from "./values.ts";
 
 const EXTENSION = ".json";
 
@@ -25,7 +25,7 @@ export function readJsonFile(file: string, limit: "fileBytes" | "changeBytes"): 
   } catch (error) {
     throw systemCode(error) === "too_large" ? error : hostError(error);
   }
-  return parseJson(bytes);
+  return parseStoredJson(bytes);
 }
 
 /** The names inside the file count, since a disk may respell those of files and folders. */

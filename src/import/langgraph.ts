@@ -4,7 +4,7 @@ import { CairnError, invalidArgument, systemCode } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import type { SourceRecord } from "./items.ts";
 import { checkExists } from "./stores.ts";
-import { itemOfValue, parseJson, parseTime } from "./values.ts";
+import { itemOfValue, parseStoredJson, parseTime } from "./values.ts";
 
 type TableRow = Record<string, unknown>;
 
@@ -122,7 +122,7 @@ export async function* langGraphRecords(database: SourceDatabase): AsyncGenerato
       const [namespace, key] = [String(row[column]).split(separator), String(row.key)];
       const read = () => {
         const [createdAt, updatedAt, expiresAt] = TIME_COLUMNS.map((name) => parseTime(name, row[name]));
-        return itemOfValue(namespace, key, parseJson(row.value), { createdAt, updatedAt, expiresAt });
+        return itemOfValue(namespace, key, parseStoredJson(row.value), { createdAt, updatedAt, expiresAt });
       };
       yield { namespace, key, read };
     }

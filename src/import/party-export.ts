@@ -4,7 +4,7 @@ import { invalidArgument } from "../core/errors.ts";
 import { newContent } from "../store/content.ts";
 import type { Party } from "../store/space.ts";
 import { type SourceItem, type SourceRecord, Unsupported } from "./items.ts";
-import { parseJson, parseTime } from "./values.ts";
+import { parseStoredJson, parseTime } from "./values.ts";
 
 const Address = z.looseObject({ namespace: z.array(z.string()), key: z.string() });
 
@@ -46,7 +46,7 @@ function itemOf(raw: unknown, party: Party): SourceItem {
   const lastDeletion = history.findIndex((entry) => entry.deleted);
   const life = lastDeletion < 0 ? history : history.slice(0, lastDeletion);
   const bytes = text === undefined ? Buffer.from(base64, "base64") : Buffer.from(text);
-  if (shape?.form === "json") parseJson(bytes);
+  if (shape?.form === "json") parseStoredJson(bytes);
   const [tenantId, userId] = namespace.map((label) => label || undefined);
   return {
     kind,

@@ -1,4 +1,5 @@
 // Turns what other stores wrote into values of ours.
+import { parseExactJson } from "../config/json.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import { tryParsePath } from "../core/path.ts";
 import { tryDecode } from "../core/text.ts";
@@ -6,36 +7,12 @@ import { isoTime } from "../store/records.ts";
 import { contentOfValue, fileBytesOf } from "../store/values.ts";
 import type { SourceItem } from "./items.ts";
 
-const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|\d[\d.eE+-]*/g;
 const LAST_TIME = Date.UTC(9999, 11, 31, 23, 59, 59, 999);
 
-/** Python and Java keep 64-bit ids exactly, and `JSON.parse` would round them without a word. */
-function checkIntegers(json: string): void {
-  if (!/\d{16}/.test(json)) return;
-  for (const [token] of json.matchAll(STRING_OR_NUMBER)) {
-    if (!/^\d{16,}$/.test(token)) continue;
-    const kept = Number(token)
-      .toExponential()
-      .replace(/\.|e.*/g, "");
-    if (kept !== token.replace(/0+$/, "")) {
-      throw new Error(
-        `It holds the integer ${token.slice(0, 40)}, which JavaScript would round. Store it as a string.`,
-      );
-    }
-  }
-}
-
-export function parseJson(source: unknown): unknown {
+export function parseStoredJson(source: unknown): unknown {
   const json = source instanceof Uint8Array ? tryDecode(source) : source;
   if (typeof json !== "string") throw new Error("It is not UTF-8 text.");
-  let value: unknown;
-  try {
-    value = JSON.parse(json);
-  } catch (cause) {
-    throw new Error(`It is not valid JSON: ${(cause as Error).message}.`);
-  }
-  checkIntegers(json);
-  return value;
+  return parseExactJson(json, (problem) => new Error(`It ${problem}`));
 }
 
 /** Takes milliseconds since 1970, or ISO 8601. A time without a zone is UTC. */

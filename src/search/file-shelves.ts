@@ -26,7 +26,7 @@ const FILES_PER_BATCH = 128;
 const SETTLING_MS = 2000;
 
 /** Reads files without giving them a version. */
-export async function* textsOf(
+async function* textsOf(
   volume: Volume,
   files: readonly Candidate[],
   signal: AbortSignal | undefined,

@@ -1,7 +1,7 @@
 // What counts as a word. Scripts that put no spaces between words are indexed by single characters and by pairs.
 import { fold } from "../store/item-text.ts";
 
-export const GAP = 1;
+const GAP = 1;
 export const LETTER = 2;
 export const UNSPACED = 3;
 

@@ -178,6 +178,7 @@ describe("the store", () => {
   test.each([
     ['{\n"a": 1,\n}', /not valid JSON.*line 3/],
     ['{"id": 9007199254740993}', /9007199254740993.*quotes/],
+    ['{"id": -1234567890123456789012345}', /1234567890123456789012345.*quotes/],
     ["// note\n{}", /no comments/],
     ["", /not valid JSON/],
   ])("the value %j is refused with its cause", async (input, cause) => {
@@ -224,6 +225,17 @@ describe("the store", () => {
     for (const verb of ["backup", "import"]) expect((await cli(`${verb} ${folder}/.cairnfs/store.db`)).code).toBe(2);
     expect((await cli(`import ${folder}/typo.db --store sqlite:new.db`)).code).toBe(3);
     expect(["typo.db", "new.db"].map((name) => existsSync(join(folder, name)))).toEqual([false, false]);
+  });
+
+  test("an import follows a backup that is brought up to date", async () => {
+    const { cli, json, folder } = await poisoned();
+    for (let round = 0; round < 3; round++) {
+      await cli(`write ${PATH}`, { input: `round ${round}` });
+      expect((await cli(`backup ${folder}/copy.db`)).code).toBe(0);
+      expect(await json(`import ${folder}/copy.db --store sqlite:new.db`)).toMatchObject({ skipped: [] });
+    }
+    expect(await json("journal --store sqlite:new.db")).toEqual(await json(`journal --store sqlite:${folder}/copy.db`));
+    expect((await cli(`cat ${PATH} --store sqlite:new.db`)).out).toBe("round 2");
   });
 
   test("an import can be repeated, and lists what the store has a history of its own for", async () => {

@@ -1,8 +1,8 @@
 import { existsSync, mkdirSync, realpathSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import { localPathOf, showUrl } from "../../config/store-url.ts";
+import { showUrl } from "../../config/store-url.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
-import { resolveStoreUrl } from "../../engines/open.ts";
+import { asStoreUrl, localPathOf, resolveStoreUrl } from "../../engines/open.ts";
 import type { CopyReport, ImportFromOptions, ImportReport } from "../../import/index.ts";
 import { EXIT } from "../failure.ts";
 import { counted, namespaceText } from "../format.ts";
@@ -10,9 +10,7 @@ import type { Invocation, OperatorSession } from "../invocation.ts";
 
 type Progress = Parameters<NonNullable<ImportFromOptions["onProgress"]>>[0];
 
-/** One letter before a colon is a Windows drive. */
-const asUrl = (place: string): string =>
-  resolveStoreUrl(/^[a-z][a-z+]+:/i.test(place) ? place : `sqlite:${place}`, ".");
+const asUrl = (place: string): string => resolveStoreUrl(asStoreUrl(place), ".");
 
 const statusOf = (progress: Progress): string =>
   "read" in progress
@@ -78,7 +76,8 @@ export async function importSource(
   const report = await call.terminal.progress("Importing", (tell) =>
     importFrom(source, session.workspace.store, { ...options, onProgress: (progress) => tell(statusOf(progress)) }),
   );
-  await call.record("import");
+  // An entry of its own would fork the copy's journal from the source's, which no later import could then bring in.
+  if (report.format !== "cairnfs") await call.record("import");
   const summary =
     report.format === "cairnfs"
       ? copySummary(report)
