@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
+import { systemUser } from "../config/system-user.ts";
 import type { Context } from "../core/context.ts";
 import type { Party } from "../store/space.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import { EXIT } from "./failure.ts";
 import { jsonPieces } from "./format.ts";
-import { type GlobalOptions, openSession, type Session, systemUser } from "./session.ts";
+import { type GlobalOptions, openSession, type Session } from "./session.ts";
 import type { Line, Terminal } from "./terminal.ts";
 
 /** Where paths outside the routes go when no thread is named, so that they are still there for the next command. */

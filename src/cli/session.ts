@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { userInfo } from "node:os";
 import { dirname, resolve } from "node:path";
 import { type Config, openWorkspace, storeUrlOf } from "../config/config.ts";
 import { findConfigFile, loadConfigFile } from "../config/config-file.ts";
+import { systemUser } from "../config/system-user.ts";
 import { type Context, parseContext } from "../core/context.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { resolveStoreUrl } from "../engines/open.ts";
@@ -31,16 +31,6 @@ export interface Session {
   config?: Config | undefined;
   /** Absent if the config opened the store itself. It may hold a password. */
   storeUrl?: string | undefined;
-}
-
-/** Whoever runs the command. */
-export function systemUser(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    // In a container, a user id often has no name.
-    return `uid-${process.getuid?.()}`;
-  }
 }
 
 /** Flags outrank the config, and the config outranks the defaults. Unless `create`, a missing store is an error. */

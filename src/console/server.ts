@@ -1,5 +1,5 @@
-import { userInfo } from "node:os";
 import { Hono } from "hono";
+import { systemUser } from "../config/system-user.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { type Context, parseContext } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
@@ -44,7 +44,7 @@ const HEADERS = {
 export async function startConsole(workspace: Workspace, options: ConsoleOptions = {}): Promise<RunningConsole> {
   if (!(workspace instanceof Workspace)) throw invalidArgument("startConsole takes a Workspace.");
   checkOptions(options, ["host", "port", "operator", "context", "token", "allowedHosts"]);
-  const { host, port, operator = userInfo().username, token = randomSecret(), allowedHosts = [] } = options;
+  const { host, port, operator = systemUser(), token = randomSecret(), allowedHosts = [] } = options;
   if (typeof token !== "string" || !/^[!-~]{16,}$/.test(token))
     throw invalidArgument("The console's token needs at least 16 printable ASCII characters, without spaces.");
   if (typeof operator !== "string" || operator.trim() === "") throw invalidArgument("The operator needs a name.");

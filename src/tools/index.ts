@@ -4,7 +4,7 @@ import { search } from "./search-tool.ts";
 import type { Tool } from "./tool.ts";
 
 export type { Answer, AskPerson } from "./approval.ts";
-export { type CallOptions, callTool, errorText, type Tool, type ToolResult } from "./tool.ts";
+export { type CallOptions, callTool, errorText, type NextSteps, type Tool, type ToolResult } from "./tool.ts";
 
 /** The agent's tools. Every adapter offers these, and only translates. */
 export const fileTools: readonly Tool[] = [

@@ -12,7 +12,7 @@ export interface ToolResult {
   approvalId?: string;
 }
 
-type NextSteps = Partial<Record<ErrorCode, string>>;
+export type NextSteps = Partial<Record<ErrorCode, string>>;
 
 export interface Tool<Input extends z.ZodObject = z.ZodObject> {
   name: string;
