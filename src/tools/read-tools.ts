@@ -3,7 +3,7 @@ import { hasCode } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { asBuffer } from "../core/text.ts";
 import type { Files } from "../workspace/files.ts";
-import type { GrepMatch } from "../workspace/grep.ts";
+import type { GrepMatch, GrepResult } from "../workspace/grep.ts";
 import type { Entry } from "../workspace/listing.ts";
 import { pageOf } from "../workspace/paging.ts";
 import { defineTool, fitLines, MAX_RESULT_CHARS, type ToolResult } from "./tool.ts";
@@ -11,6 +11,8 @@ import { defineTool, fitLines, MAX_RESULT_CHARS, type ToolResult } from "./tool.
 const DEFAULT_READ_LINES = 2000;
 const LIST_LIMIT = 500;
 const DEFAULT_GREP_MATCHES = 200;
+/** Where only files are shown, one file with many matches must not crowd out the others. */
+const COUNTED_MATCHES = 100_000;
 const SKIPPED_SHOWN = 10;
 /** What the model APIs accept. */
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -58,11 +60,13 @@ function matchLines({ path, line, text, clipped, before = [], after = [] }: Grep
   ].join("\n");
 }
 
-function grepLines(matches: readonly GrepMatch[], mode: string): string[] {
+function grepLines({ matches, truncated }: GrepResult, mode: string): string[] {
   if (mode === "content") return matches.map(matchLines);
+  const cutShort = truncated ? matches.at(-1)?.path : undefined;
   const counts = new Map<string, number>();
   for (const { path } of matches) counts.set(path, (counts.get(path) ?? 0) + 1);
-  return [...counts].map(([path, count]) => (mode === "count" ? `${path}: ${count}` : path));
+  if (mode !== "count") return [...counts.keys()];
+  return [...counts].map(([path, count]) => `${path}: ${path === cutShort ? "at least " : ""}${count}`);
 }
 
 export const ls = defineTool({
@@ -149,7 +153,7 @@ export const grep = defineTool({
       .describe("Read the pattern as a regular expression (RE2: no lookarounds or backreferences)"),
     ignore_case: z.boolean().optional(),
     context: z.int().min(0).max(20).optional().describe("Lines to show around each match"),
-    max_count: z.int().min(1).optional().describe(`Most matching lines. Default: ${DEFAULT_GREP_MATCHES}`),
+    max_count: z.int().min(1).optional().describe(`Most lines, or files, to show. Default: ${DEFAULT_GREP_MATCHES}`),
     output_mode: z.enum(["content", "files_with_matches", "count"]).optional().describe("Default: content"),
   }),
   async run(
@@ -161,20 +165,23 @@ export const grep = defineTool({
       ignore_case: ignoreCase,
       max_count: limit = DEFAULT_GREP_MATCHES,
       output_mode = "content",
+      context,
       ...options
     },
     signal,
   ) {
-    const { matches, truncated, skipped } = await files.grep(pattern, {
+    const result = await files.grep(pattern, {
       ...options,
       path: path || undefined,
       glob: glob || undefined,
       ignoreCase,
-      limit,
+      ...(output_mode === "content" ? { limit, context } : { limit: COUNTED_MATCHES }),
       signal,
     });
+    const { truncated, skipped } = result;
+    const lines = grepLines(result, output_mode);
     const found =
-      fitLines(grepLines(matches, output_mode), truncated, "Narrow the search, or raise max_count.") ||
+      fitLines(lines.slice(0, limit), truncated || lines.length > limit, "Narrow the search, or raise max_count.") ||
       `No line contains ${JSON.stringify(pattern)}.`;
     if (skipped.length === 0) return { text: found };
     const others = skipped.length > SKIPPED_SHOWN ? ` and ${skipped.length - SKIPPED_SHOWN} more` : "";
