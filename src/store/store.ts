@@ -163,6 +163,7 @@ export class Store {
     checkLimit("batchOperations", operations.length);
     if (operations.length === 0) return [];
     const steps = operations.map((operation) => {
+      checkOptions(operation, ["type", "namespace", "key", "value", "ifVersion", "ttlSeconds", "index"]);
       const space = locate(operation);
       const job = operation.type === "get" ? undefined : this.ledger.changeJob(undefined, [this.#changeFor(operation)]);
       return { operation, space, job, itemKey: keys.item(space, operation.key) };

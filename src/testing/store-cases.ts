@@ -154,6 +154,13 @@ export function storeCases(fixtures: Fixtures): void {
       expect(await store.get(["n"], "k")).toBeUndefined();
     });
 
+    test("a misspelt option in a batch is refused, as it is alone", async () => {
+      const store = await fixtures.store();
+      const misspelt = { type: "put", namespace: ["n"], key: "k", value: {}, ifversion: 7 } as const;
+      await failure(store.batch([misspelt]), "invalid_argument");
+      expect(await store.count()).toBe(0);
+    });
+
     test("a closed store is unavailable, not empty", async () => {
       const store = await fixtures.store();
       const last = store.put(["n"], "k", {});
