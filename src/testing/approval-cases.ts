@@ -68,6 +68,17 @@ export function approvalCases(fixtures: Fixtures): void {
       expect(await approvals.list({ status: "all" })).toMatchObject([{ id, status: "stale" }]);
     });
 
+    test.each([
+      ["/m/asked/a", "/m/asked/a/b"],
+      ["/m/asked/a/b", "/m/asked/a"],
+    ])("a request for %s is stale once %s stands in its way", async (asked, inTheWay) => {
+      const { workspace, files, admin } = await fixtures.workspace({ rules: [{ path: "/m/asked/", access: "ask" }] });
+      const { approvalId = "" } = await failure(files.write(asked, "x"), "approval_required");
+      await admin.write(inTheWay, "y");
+      await failure(workspace.approvals.approve(approvalId, { by: "dana" }), "conflict");
+      expect(await workspace.approvals.list()).toEqual([]);
+    });
+
     test("a rejected request cannot be approved, and may be made again", async () => {
       const { files, approvals } = await withReport();
       const id = await requestOf(files.append(REPORT, "more\n"));

@@ -132,7 +132,7 @@ export class Approvals {
         steps.map((step) => ({ ...step, details: { ...step.details, approvalId: id, by, reason } })),
       );
     } catch (error) {
-      if (!hasCode(error, "conflict") || error.approvalId) throw error;
+      if (!hasCode(error, "conflict", "is_directory", "not_directory") || error.approvalId) throw error;
       if (!(await this.#hasLanded(view, request)))
         throw alreadyDecided(await this.#advance(request, request.status, "stale"));
     }
