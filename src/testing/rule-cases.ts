@@ -118,6 +118,32 @@ export function ruleCases(fixtures: Fixtures): void {
       await failure(workspace.as({ ...CALLER, userId: "*" }).write("/m/bob/a", "x"), "denied");
     });
 
+    test("what is allowed inside a denied directory can be listed and searched from above", async () => {
+      const { files } = await fixtures.workspace();
+      await writeAll(files, { "/m/a/open/x.md": "word", "/m/a/y.md": "word", "/m/b/z.md": "word", "/top.md": "word" });
+      const narrow = files.restrict([
+        { path: "/m/a/open/", access: "read-write" },
+        { path: "/", access: "deny" },
+        { path: "/m/b/late/", access: "read-write" },
+      ]);
+      for (const pattern of ["**", "/m/**/*.md", "/m/a/open/*.md"])
+        expect(await pathsOf(narrow.glob(pattern))).toEqual(["/m/a/open/x.md"]);
+      expect((await narrow.grep("word")).matches.map((match) => match.path)).toEqual(["/m/a/open/x.md"]);
+      for (const [directory, entry] of Object.entries({ "/": "/m", "/m": "/m/a", "/m/a": "/m/a/open" }))
+        expect(await pathsOf(narrow.ls(directory))).toEqual([entry]);
+      await failure(narrow.ls("/m/b"), "denied");
+      await failure(narrow.delete("/m/a"), "denied");
+      await failure(narrow.copy("/m/a", "/m/a/open/all"), "denied");
+      const throughFile = files.restrict([
+        { path: "/m/b/z.md/open", access: "read-write" },
+        { path: "/", access: "deny" },
+      ]);
+      const path = "/m/b/z.md";
+      await failure(throughFile.stat(path), "denied");
+      await failure(throughFile.ls(path), "denied");
+      await failure(throughFile.grep("word", { path }), "denied");
+    });
+
     test("a restricted view can only do less", async () => {
       const { files, admin } = await fixtures.workspace({ rules: [{ path: "/m/policy", access: "read-only" }] });
       await writeAll(admin, { "/m/policy": "p", "/m/private": "s" });

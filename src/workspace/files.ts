@@ -97,7 +97,7 @@ export class Files {
   }
 
   stat(path: string): Promise<Stat> {
-    return this.#run("stat", (view) => stat(view, view.resolve(path)));
+    return this.#run("stat", (view) => stat(view, view.resolveStart(path)));
   }
 
   /** The whole file unless limited. `not_text` if it does not decode. */

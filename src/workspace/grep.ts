@@ -57,7 +57,7 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   const context = checkCount("context", options.context) ?? 0;
   if (context > MAX_CONTEXT_LINES) throw invalidArgument(`context can be at most ${MAX_CONTEXT_LINES}.`);
   const matcher = new LineMatcher(pattern, options);
-  const target = view.resolve(options.path ?? ROOT);
+  const target = view.resolveStart(options.path ?? ROOT);
   const type = await view.typeOf(target);
   if (!type) throw notFound(target.path);
   const from = type === "directory" ? target.path : parentOf(target.path);

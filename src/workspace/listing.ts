@@ -93,11 +93,18 @@ export async function ls(view: View, rawPath: unknown, options: ListOptions): Pr
   checkOptions(options, ["limit", "after"]);
   const limit = checkCount("limit", options.limit, 1) ?? Infinity;
   const after = options.after === undefined ? undefined : parsePath(options.after);
-  const target = view.resolve(rawPath);
+  const target = view.resolveStart(rawPath);
   const { path, mount } = target;
   const isDue = (entryPath: Path): boolean => !after || compareText(entryPath, after) > 0;
-  const accept = (entry: Listed): boolean =>
-    isDue(entry.path) && view.shows(mount, entry.path, entry.type) && showsLinkTarget(view, mount, entry);
+  // A denied directory's name shows only to a caller who is already passing through another.
+  const passing = view.policy.hides(path);
+  const hidesDirectory = (directory: Path): boolean =>
+    passing ? view.policy.blocks(directory) : view.policy.hides(directory);
+  const isShown = (entry: Listed): boolean =>
+    entry.type === "directory" && entry.real === undefined
+      ? view.serves(mount, entry.path, entry.type) && !hidesDirectory(entry.path)
+      : view.shows(mount, entry.path, entry.type) && showsLinkTarget(view, mount, entry);
+  const accept = (entry: Listed): boolean => isDue(entry.path) && isShown(entry);
   const window = {
     after: after && after !== path && parentOf(after) === path ? after : undefined,
     count: limit + 1,
@@ -106,7 +113,7 @@ export async function ls(view: View, rawPath: unknown, options: ListOptions): Pr
   const found = ((await view.volumeForDirectory(target)?.list(path, window)) ?? []).filter(accept);
   if (found.length === 0) await checkDirectory(view, target);
   for (const junction of view.tree.junctionsIn(path)) {
-    if (isDue(junction) && view.tree.mountOf(junction) && !view.policy.hides(junction))
+    if (isDue(junction) && view.tree.mountOf(junction) && !hidesDirectory(junction))
       found.push({ path: junction, type: "directory", size: 0 });
   }
   return finish(view, "ls", path, found, limit);
@@ -156,7 +163,7 @@ function startingPoints(view: View, globs: readonly Glob[], within: Target): Tar
   );
   return outermost.flatMap((base) => {
     try {
-      const target = view.resolve(base);
+      const target = view.resolveStart(base);
       return target.path === base ? target : [];
     } catch (error) {
       if (hasCode(error, "denied")) return [];
@@ -169,7 +176,7 @@ export async function glob(view: View, pattern: unknown, options: ScanOptions): 
   checkOptions(options, SCAN_OPTIONS);
   checkSignal(options.signal);
   const limit = checkCount("limit", options.limit, 1) ?? DEFAULT_GLOB_LIMIT;
-  const target = view.resolve(options.path ?? ROOT);
+  const target = view.resolveStart(options.path ?? ROOT);
   const globs = compileGlobs(pattern, { from: target.path });
   const scan = new Scan(view, target.path, globs, options);
   const found: Listed[] = [];

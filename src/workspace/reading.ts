@@ -111,7 +111,10 @@ async function statFile(volume: Volume, path: Path): Promise<Stat | undefined> {
 
 export async function stat(view: View, target: Target): Promise<Stat> {
   const { path } = target;
-  const file = view.tree.isJunction(path) ? undefined : await statFile(view.volumeForFile(target), path);
+  const file =
+    view.tree.isJunction(path) || view.policy.hides(path)
+      ? undefined
+      : await statFile(view.volumeForFile(target), path);
   if (!file && (await view.typeOf(target)) !== "directory") throw notFound(path);
   await view.note([{ action: "list", operation: "stat", path }]);
   return file ?? { path, type: "directory", size: 0, modifiedAt: null };

@@ -2,7 +2,7 @@ import { checkOptions } from "../core/arguments.ts";
 import { type Context, fillTemplate, identityOf, placeholdersIn } from "../core/context.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { compileGlobs, escapeGlob, type Glob, matchesAny } from "../core/glob.ts";
-import { asSegment, type Path } from "../core/path.ts";
+import { asSegment, isWithin, type Path } from "../core/path.ts";
 
 export const ACCESS_LEVELS = ["read-write", "read-only", "append-only", "write-once", "ask", "deny"] as const;
 
@@ -119,6 +119,16 @@ export class Policy {
   hides(path: Path): boolean {
     for (const rules of this.#hiding) if (accessIn(rules, path) === "deny") return true;
     return false;
+  }
+
+  /** Hidden, and not on the way to anything that an earlier rule allows by name. */
+  blocks(directory: Path): boolean {
+    return this.#hiding.some((rules) => {
+      const decides = rules.findIndex((rule) => matchesAny(rule.globs, directory));
+      const leadsOn = ({ access, globs }: BoundRule): boolean =>
+        access !== "deny" && globs.some(({ base }) => isWithin(base, directory));
+      return rules[decides]?.access === "deny" && !rules.slice(0, decides).some(leadsOn);
+    });
   }
 }
 

@@ -94,6 +94,14 @@ export class View {
     return { path, mount };
   }
 
+  /** Where a listing or a search starts. It may be a denied directory on the way to something that is allowed. */
+  resolveStart(rawPath: unknown): Target {
+    const path = parsePath(rawPath);
+    const mount = this.policy.hides(path) && !this.policy.blocks(path) ? this.tree.mountOf(path) : undefined;
+    const isLink = (mount?.volume?.realPath?.(path, false) ?? path) !== path;
+    return mount && !isLink ? { path, mount } : this.resolve(path);
+  }
+
   #hidden(path: Path): CairnError {
     return new CairnError("denied", {
       path,
@@ -124,7 +132,9 @@ export class View {
 
   async typeOf(target: Target): Promise<EntryType | undefined> {
     const volume = this.volumeForDirectory(target);
-    return this.tree.isJunction(target.path) ? "directory" : volume?.typeOf(target.path);
+    const type = this.tree.isJunction(target.path) ? "directory" : await volume?.typeOf(target.path);
+    if (type !== "directory" && this.policy.hides(target.path)) throw this.#hidden(target.path);
+    return type;
   }
 
   /** Routes that lack an identity hold nothing of this caller's, so they are passed over. */
