@@ -182,6 +182,8 @@ export interface CommittingVolume extends VolumeBase {
   observeAll(): Promise<void>;
   /** Deletes every file and keeps no version of any. */
   destroy(): Promise<void>;
+  /** Its root, if other callers' volumes may hold the same files. It must then not be destroyed. */
+  readonly sharedRoot?: Path | undefined;
 }
 
 export type Volume = StagingVolume | CommittingVolume;

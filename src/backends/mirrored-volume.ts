@@ -53,6 +53,7 @@ export class MirroredVolume implements CommittingVolume {
   readonly kind: string;
   readonly lifetime: string;
   readonly encoding: string;
+  readonly sharedRoot: Path | undefined;
   readonly #ledger: Ledger;
   readonly #root: Path;
   readonly #files: PlainFiles;
@@ -74,6 +75,7 @@ export class MirroredVolume implements CommittingVolume {
     this.kind = kind;
     this.lifetime = lifetime;
     this.encoding = encoding;
+    this.sharedRoot = files.mayBeShared ? root : undefined;
     this.#ledger = ledger;
     this.#root = root;
     this.#files = files;
@@ -277,10 +279,11 @@ export class MirroredVolume implements CommittingVolume {
     for (const batch of chunksOf(files, FILES_AT_ONCE)) await Promise.all(batch.map(({ path }) => this.stat(path)));
   }
 
-  destroy(): Promise<void> {
-    return this.#exclusively(async () => {
+  async destroy(): Promise<void> {
+    await this.#exclusively(async () => {
       const entries = await this.#files.walk(ROOT, EVERYTHING);
       await this.#files.commit(entries.map(({ path }) => ({ path, bytes: null })));
     }).catch(this.#rethrow);
+    await this.#files.removeRoot?.();
   }
 }

@@ -49,6 +49,8 @@ export interface PlainFiles {
   /** An equal tag proves equal content, so an unchanged file need not be read to know its version. */
   readonly exactTags: boolean;
   readonly canAppend?: boolean;
+  /** Locations with different ids may hold the same files, so an erasure must leave them to the host. */
+  readonly mayBeShared?: boolean;
 
   stat(path: Path): Promise<PlainStat | undefined>;
   /** Nothing if it is missing or a directory. `too_large` past `LIMITS.fileBytes`. */
@@ -64,6 +66,8 @@ export interface PlainFiles {
   /** Runs a task while other writers wait. Needed where `commit` cannot compare and replace in one step. */
   exclusive?<T>(task: () => Promise<T>): Promise<T>;
   realPath?(path: Path, keepLast: boolean): Path;
+  /** Removes the place itself, whose name may be its owner's, once an erasure has emptied it. */
+  removeRoot?(): Promise<void>;
 }
 
 export interface PlainBackendOptions extends BackendOptions {

@@ -110,6 +110,36 @@ export function privacyCases(fixtures: Fixtures): void {
       expect((await workspace.verify()).problems).toEqual([]);
     });
 
+    test("an erasure leaves what others own or share beneath the party's namespace", async () => {
+      const routes = {
+        "/mine/": new StoreBackend({ namespace: ["{userId}"] }),
+        "/work/": new StoreBackend({ namespace: ["{userId}", "at", "{tenantId}"] }),
+        "/team/": new StoreBackend({ namespace: ["{tenantId}", "team"] }),
+        "/shared/": new StoreBackend({ namespace: ["1", "shared"] }),
+      };
+      const workspace = new Workspace({ store: await fixtures.store(), backend: new CompositeBackend({ routes }) });
+      for (const tenantId of ["1", "2"]) {
+        for (const route of Object.keys(routes)) await workspace.as({ tenantId, userId: "1" }).write(`${route}a`, "x");
+      }
+      await workspace.erase({ tenantId: "1", userId: "1" });
+      expect((await workspace.store.listNamespaces()).map((labels) => labels.join("/"))).toEqual([
+        "1/at/2",
+        "1/shared",
+        "1/team",
+        "2/team",
+      ]);
+    });
+
+    test("an erased operator is no longer named by the requests that they made for others", async () => {
+      const workspace = await populate(await fixtures.store());
+      const asOperator = workspace.as({ ...LINK, operator: "zelda" });
+      const { approvalId = "" } = await failure(asOperator.write("/shared/ask", "x"), "approval_required");
+      await workspace.erase({ userId: "zelda" });
+      await workspace.approvals.approve(approvalId, { by: "link" });
+      expect(await everythingIn(workspace.store)).not.toMatch(/zelda/);
+      expect(await textOf(workspace.as(LINK), "/shared/ask")).toBe("x");
+    });
+
     test("an erasure must name someone", async () => {
       const workspace = await populate(await fixtures.store());
       for (const who of [{}, { userId: "" }, { userId: undefined, tenantId: "hyrule" }, { user: "zelda" }])

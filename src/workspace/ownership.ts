@@ -94,8 +94,14 @@ export async function holdingsOf(setup: Setup, party: Party): Promise<Holdings> 
     }
   }
   const prefixes = [...places.keys()];
-  const spaces = (await ledger.spaces()).filter(
-    ({ id, owner }) => belongsTo(owner, party) || prefixes.some((prefix) => id.startsWith(prefix)),
-  );
+  const routed = new Set([...places.values()].map((volume) => volume.space.id));
+  const shared = new Set(routes.map((route) => probe(setup, route, {}, randomUUID())?.space.id));
+  const isOwn = ({ id, owner }: Space): boolean => {
+    if (belongsTo(owner, party)) return true;
+    // Beneath user 1's namespace may lie tenant 1's, their own in another tenant, or one that everyone uses.
+    const isOthers = shared.has(id) || (!routed.has(id) && (owner?.userId ?? owner?.tenantId) !== undefined);
+    return !isOthers && prefixes.some((prefix) => id.startsWith(prefix));
+  };
+  const spaces = (await ledger.spaces()).filter(isOwn);
   return { spaces, volumes: [...places.values()], contexts };
 }

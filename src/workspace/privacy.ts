@@ -51,6 +51,8 @@ export interface ErasureReceipt {
   redactedPages: number;
   /** cairnfs cannot reach a checkpointer. The host must delete these threads' checkpoints. */
   threads: string[];
+  /** Routes to mounted backends, which cairnfs cannot tell from shared ones. The host must delete the party's files there. */
+  routesLeft?: string[];
 }
 
 const FILES_PER_COMMIT = 500;
@@ -93,16 +95,27 @@ export async function exportParty(setup: Setup, who: Party): Promise<PartyExport
   return { party, exportedAt: isoTime(ledger.now()), files, journal, approvals };
 }
 
-function forgetDecider(ledger: Ledger, request: RequestRecord): Promise<void> {
+/** Someone else's request without the user as its operator or decider, or nothing if it never named them. */
+function withoutUser(request: RequestRecord | undefined, { userId }: Party): RequestRecord | undefined {
+  if (!request || userId === undefined) return undefined;
+  const { context, decision } = request;
+  if (context.operator !== userId && decision?.by !== userId) return undefined;
+  return {
+    ...request,
+    context: context.operator === userId ? { ...context, operator: ERASED } : context,
+    decision: decision?.by === userId ? { ...decision, by: ERASED } : decision,
+  };
+}
+
+function redactRequest(ledger: Ledger, request: RequestRecord, party: Party): Promise<void> {
   const { space } = requesterOf(request);
   return ledger.transact({
     spaces: [space],
     reads: [keys.request(request.id)],
     run(transaction) {
-      const current = transaction.record<RequestRecord>(keys.request(request.id));
+      const redacted = withoutUser(transaction.record<RequestRecord>(keys.request(request.id)), party);
       transaction.head(space);
-      if (current?.decision)
-        transaction.putRecord(keys.request(request.id), { ...current, decision: { ...current.decision, by: ERASED } });
+      if (redacted) transaction.putRecord(keys.request(request.id), redacted);
     },
   });
 }
@@ -117,11 +130,16 @@ export async function erase(setup: Setup, who: Party): Promise<ErasureReceipt> {
     if (belongsTo(request.context, party)) {
       await forgetRequest(ledger, request);
       requests++;
-    } else if (party.userId !== undefined && request.decision?.by === party.userId) {
-      await forgetDecider(ledger, request);
+    } else if (withoutUser(request, party)) {
+      await redactRequest(ledger, request, party);
     }
   }
-  for (const volume of volumes) if ("commit" in volume) await volume.destroy();
+  const routesLeft = new Set<string>();
+  for (const volume of volumes) {
+    if (!("commit" in volume)) continue;
+    if (volume.sharedRoot) routesLeft.add(volume.sharedRoot);
+    else await volume.destroy();
+  }
   const redactedPages = await eraseParty(ledger, party, spaces);
   return {
     erasedAt: isoTime(ledger.now()),
@@ -129,6 +147,7 @@ export async function erase(setup: Setup, who: Party): Promise<ErasureReceipt> {
     requests,
     redactedPages,
     threads: [...new Set(contexts.flatMap((context) => context.threadId ?? []))].sort(),
+    ...(routesLeft.size > 0 && { routesLeft: [...routesLeft].sort() }),
   };
 }
 

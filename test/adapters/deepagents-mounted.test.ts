@@ -36,6 +36,17 @@ test("over deepagents' StoreBackend, no byte is lost, histories stay apart and a
   await failure(files.read("/m/a.txt"), "unavailable");
 });
 
+test("erasing a user leaves the files of a backend that they may share, and says so", async () => {
+  const [staff, guests] = [scratchFolder(), scratchFolder()];
+  const workspace = await mount({
+    backend: ({ userId }) => new FilesystemBackend({ rootDir: userId === "guest" ? guests : staff, virtualMode: true }),
+  });
+  await workspace.as({ userId: "bob" }).write("/m/bobs", "kept");
+  await workspace.as(ALICE).read("/m/bobs");
+  expect(await workspace.erase({ userId: "alice" })).toMatchObject({ routesLeft: ["/m"] });
+  expect(readFileSync(join(staff, "bobs"), "utf8")).toBe("kept");
+});
+
 test("a link does not lead past the rules, and a name in another Unicode form is one file", async () => {
   const root = scratchFolder();
   mkdirSync(join(root, "vault"));

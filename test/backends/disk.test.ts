@@ -113,7 +113,7 @@ describe("confinement", () => {
     await workspace.close();
   });
 
-  test("a templated root gives each user a folder inside it, which erasure empties", async () => {
+  test("a templated root gives each user a folder inside it, which erasure removes", async () => {
     const folder = scratchFolder();
     const workspace = new Workspace({
       store: await openStore("memory:"),
@@ -125,7 +125,7 @@ describe("confinement", () => {
     put(folder, { "homes/ann/by-hand": "x" });
     expect((await workspace.export({ userId: "ann" })).files.map((file) => file.key)).toEqual(["/by-hand", "/n"]);
     await workspace.erase({ userId: "ann" });
-    expect(readdirSync(join(folder, "homes/ann"))).toEqual([]);
+    expect(readdirSync(join(folder, "homes"))).not.toContain("ann");
     await failure(workspace.as({ userId: "ann" }).history("/n"), "not_found");
     expect(await textOf(workspace.as({ userId: "../ann" }), "/n")).toBe("../ann");
   });

@@ -38,6 +38,8 @@ function failed(path: Path | undefined, cause: unknown): CairnError {
 /** The files of a deepagents backend. Content goes by upload and download, since its other methods do not keep bytes. */
 export class ProtocolFiles implements PlainFiles {
   readonly exactTags = false;
+  /** A function that reads `userId` may give a whole team one backend, and the protocol does not tell. */
+  readonly mayBeShared = true;
   readonly #backend: TransferringBackend;
   readonly #root: Path;
   readonly #id: string;

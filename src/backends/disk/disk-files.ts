@@ -100,6 +100,10 @@ export class DiskFiles implements PlainFiles {
     );
   }
 
+  async removeRoot(): Promise<void> {
+    this.#root.removeIfEmpty();
+  }
+
   async commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]> {
     const tags: (string | undefined)[] = [];
     const changedFolders = new Set<string>();

@@ -1,4 +1,4 @@
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
+import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmdirSync, type Stats } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
 import { CairnError } from "../../core/errors.ts";
 import { type Path, segmentsOf, tryParsePath } from "../../core/path.ts";
@@ -59,6 +59,16 @@ export class DiskRoot {
   /** A root that has gone, as an unmounted disk does, must not look like an empty one. */
   checkPresent(): void {
     if (!lstat(this.folder)) throw new CairnError("unavailable", { hint: "The folder behind this route is gone." });
+  }
+
+  /** The next use creates it afresh. */
+  removeIfEmpty(): void {
+    try {
+      rmdirSync(this.#given);
+      this.#real = undefined;
+    } catch {
+      // It is a link or a mount point, or holds what no path can name, such as the store.
+    }
   }
 
   isHidden(hostPath: string): boolean {
