@@ -39,7 +39,7 @@ type Covered = FileShelf & { volume: Volume; root: FileDoc["root"] };
 const FILES_PER_BATCH = 128;
 
 async function cover(view: View, terms: readonly Term[], options: SearchOptions) {
-  const target = view.resolve(options.path ?? ROOT);
+  const target = view.resolveStart(options.path ?? ROOT);
   const { path, mount } = target;
   const type = await view.typeOf(target);
   if (!type) throw notFound(path);

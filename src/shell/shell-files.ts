@@ -41,7 +41,7 @@ export class ShellFiles {
   }
 
   realPath(path: string): Path {
-    return this.#view.resolve(path).path;
+    return this.#view.resolveStart(path).path;
   }
 
   isLink(path: string): boolean {
@@ -49,11 +49,11 @@ export class ShellFiles {
   }
 
   async typeOf(path: string): Promise<EntryType | undefined> {
-    return this.#entries.get(path)?.type ?? this.#view.typeOf(this.#view.resolve(path));
+    return this.#entries.get(path)?.type ?? this.#view.typeOf(this.#view.resolveStart(path));
   }
 
   async stat(path: string): Promise<Entry> {
-    const entry = this.#entries.get(path) ?? (await stat(this.#view, this.#view.resolve(path)));
+    const entry = this.#entries.get(path) ?? (await stat(this.#view, this.#view.resolveStart(path)));
     this.#entries.set(path, entry);
     return entry;
   }

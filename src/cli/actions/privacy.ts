@@ -56,11 +56,12 @@ export async function erase(call: Invocation, _args: [], { dryRun }: { dryRun?: 
   await call.confirm(async () => (await preview()).lines);
   const receipt = await call.terminal.progress("Erasing", () => workspace.erase(party));
   await call.record("erase");
-  const { files, requests, redactedPages, threads } = receipt;
+  const { files, requests, redactedPages, threads, routesLeft = [] } = receipt;
   await call.show(receipt, () => [
     `Erased ${counted(files, "file")} and ${counted(requests, "request")}, and redacted ${counted(redactedPages, "shared journal page")}.`,
     ...(threads.length > 0 ? ["If a checkpointer holds these threads, delete them there too:"] : []),
     ...threads.map((thread) => `  ${thread}`),
+    ...routesLeft.map((route) => `The files mounted at ${route} are still there. Delete their own there too.`),
   ]);
 }
 
