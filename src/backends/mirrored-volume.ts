@@ -4,6 +4,7 @@ import { checkLimit } from "../core/limits.ts";
 import { ancestorsOf, joinPaths, type Path, ROOT, stripRoot } from "../core/path.ts";
 import { UTF8 } from "../core/text.ts";
 import { beneathFile, checkWithinQuota, versionConflict } from "../store/change.ts";
+import { historyOf } from "../store/history.ts";
 import type { Ledger } from "../store/ledger.ts";
 import type { ItemRecord } from "../store/records.ts";
 import type { Actor, Quota, Space } from "../store/space.ts";
@@ -224,6 +225,9 @@ export class MirroredVolume implements CommittingVolume {
     if (ifVersion !== undefined && ifVersion !== version) throw versionConflict(path, ifVersion, version);
     if (bytes && step.append) checkLimit("fileBytes", bytes.length + (state?.item.size ?? 0), path);
     if (bytes && !state) await this.#checkRoomFor(path);
+    const mode =
+      !bytes && this.#files.hasModes && (await this.#files.stat(this.#inner(path)).catch(this.#rethrow))?.mode;
+    if (mode) step.details = { ...step.details, mode };
     return { key: this.#inner(path), step, base: state?.item, tag: state?.tag ?? null };
   }
 
@@ -248,8 +252,12 @@ export class MirroredVolume implements CommittingVolume {
     checkWithinQuota(this.#quota, before, after, based[0]?.step.path);
   }
 
-  async #plainChange({ key, step: { bytes, append, like }, base, tag }: Based): Promise<PlainChange> {
+  async #plainChange({ key, step: { action, bytes, append, like }, base, tag }: Based): Promise<PlainChange> {
     const change = { path: key, bytes, ifTag: tag, like: like && this.#inner(like) };
+    if (bytes && !base && (action === "restore" || action === "revert")) {
+      const [deletion] = await historyOf(this.#ledger, this.space.id, key, 1);
+      return { ...change, mode: deletion?.mode };
+    }
     if (!append || !base || !bytes) return change;
     if (this.#files.canAppend && bytes.length <= MAX_APPEND_IN_PLACE_BYTES) return { ...change, appendAt: base.size };
     const before = await this.#ledger.contents.read(this.space.id, { key, version: base.version, content: base });

@@ -16,6 +16,8 @@ import type {
 import { MirroredVolume } from "./mirrored-volume.ts";
 
 export interface PlainStat {
+  /** Permission bits, where there are any. */
+  mode?: number | undefined;
   type: EntryType;
   size: number;
   modifiedAt: number;
@@ -39,6 +41,8 @@ export interface PlainChange {
   ifTag?: string | null | undefined;
   /** A file whose permissions it takes, where there are any. */
   like?: Path | undefined;
+  /** The permission bits of a file that is being brought back. */
+  mode?: number | undefined;
 }
 
 /**
@@ -49,6 +53,8 @@ export interface PlainFiles {
   /** An equal tag proves equal content, so an unchanged file need not be read to know its version. */
   readonly exactTags: boolean;
   readonly canAppend?: boolean;
+  /** `stat` gives permission bits, and `commit` takes them. */
+  readonly hasModes?: boolean;
   /** Locations with different ids may hold the same files, so an erasure must leave them to the host. */
   readonly mayBeShared?: boolean;
 

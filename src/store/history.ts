@@ -49,8 +49,8 @@ export async function historyOf(
         const version = numberAfter(prefix, rows[index]?.key as string);
         const { context = {}, events = [] } = parseRecord<PageRecord>(pages[index]?.value)?.page ?? {};
         const event = events.find((candidate) => candidate.key === key && candidate.version === version);
-        const { from, fromVersion, to, approvalId, by, reason, revertOf } = event ?? {};
-        const details = Object.entries({ from, fromVersion, to, approvalId, by, reason, revertOf }).filter(
+        const { from, fromVersion, to, approvalId, by, reason, revertOf, mode } = event ?? {};
+        const details = Object.entries({ from, fromVersion, to, approvalId, by, reason, revertOf, mode }).filter(
           ([, value]) => value,
         );
         history.push({

@@ -87,6 +87,8 @@ export type Action =
 export interface Details {
   /** The call behind a read, a listing or a refusal: "grep". */
   operation?: string | undefined;
+  /** The permission bits that a deleted file had, so that it comes back with them. */
+  mode?: number | undefined;
   /** What a shell was asked to run. */
   command?: string | undefined;
   /** The two ends of a move or copy. */

@@ -185,13 +185,15 @@ describe("files that people also use", () => {
     expect(readFileSync(join(root, "log"), "utf8")).toBe("one\nthree\n");
   });
 
-  test("permissions survive an edit and a move", async () => {
+  test("permissions survive an edit, a move, and a delete that is undone", async () => {
     const { files, root } = await threePlaces();
     put(root, { "run.sh": "echo a" });
     chmodSync(join(root, "run.sh"), 0o750);
     await files.edit("/workspace/run.sh", "a", "b");
     await files.move("/workspace/run.sh", "/workspace/bin/run.sh");
     expect(statSync(join(root, "bin/run.sh")).mode & 0o777).toBe(0o750);
+    await files.restore("/workspace/run.sh", 1);
+    expect(statSync(join(root, "run.sh")).mode & 0o777).toBe(0o750);
   });
 
   test("a name saved as NFD is the same file as its NFC spelling", async () => {

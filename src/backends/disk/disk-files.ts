@@ -10,7 +10,7 @@ import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../plain.ts"
 import { diskError, unlessMissing } from "./host-errors.ts";
 import { DiskListing, tagOf, typeOf } from "./listing.ts";
 import { type DiskRoot, lstat, OWN_FILE_PREFIX } from "./root.ts";
-import { appendToFile, removeEntry, replaceFile, syncFolder } from "./writing.ts";
+import { appendToFile, PERMISSION_BITS, removeEntry, replaceFile, syncFolder } from "./writing.ts";
 
 /** Below this, a trip to the thread pool costs more than the read. */
 const SYNC_READ_BYTES = 1024 * 1024;
@@ -26,6 +26,7 @@ export class DiskFiles implements PlainFiles {
   /** Two writes of the same length within one clock tick leave the same times. */
   readonly exactTags = false;
   readonly canAppend = true;
+  readonly hasModes = true;
   readonly #root: DiskRoot;
   readonly #listing: DiskListing;
 
@@ -52,7 +53,14 @@ export class DiskFiles implements PlainFiles {
   stat(path: Path): Promise<PlainStat | undefined> {
     return this.#at(
       path,
-      (_, stats) => stats && { type: typeOf(stats), size: stats.size, modifiedAt: stats.mtimeMs, tag: tagOf(stats) },
+      (_, stats) =>
+        stats && {
+          type: typeOf(stats),
+          size: stats.size,
+          modifiedAt: stats.mtimeMs,
+          tag: tagOf(stats),
+          mode: stats.mode & PERMISSION_BITS,
+        },
     );
   }
 
@@ -119,7 +127,7 @@ export class DiskFiles implements PlainFiles {
   }
 
   async #apply(
-    { path, bytes, appendAt, ifTag, like }: PlainChange,
+    { path, bytes, appendAt, ifTag, like, mode }: PlainChange,
     hostPath: string,
     existing: Stats | undefined,
     changedFolders: Set<string>,
@@ -138,7 +146,7 @@ export class DiskFiles implements PlainFiles {
     if (appendAt !== undefined && existing) {
       await appendToFile(hostPath, bytes, appendAt, existing);
     } else {
-      const model = like && this.#root.locate(like, true).stats;
+      const model = mode === undefined ? like && this.#root.locate(like, true).stats : { mode };
       for (const folder of await replaceFile(root, hostPath, bytes, existing, model)) changedFolders.add(folder);
     }
     const written = lstat(hostPath);

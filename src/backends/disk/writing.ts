@@ -5,7 +5,7 @@ import { systemCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { OWN_FILE_PREFIX } from "./root.ts";
 
-const PERMISSION_BITS = 0o777;
+export const PERMISSION_BITS = 0o777;
 
 /** One name per root is enough under its lock, and what a crash leaves is replaced by the next write. */
 function temporaryIn(folder: string, root: string): string {
@@ -24,7 +24,7 @@ export async function replaceFile(
   file: string,
   bytes: Uint8Array,
   existing: Stats | undefined,
-  like = existing,
+  like: { mode: number; uid?: number; gid?: number } | undefined = existing,
 ): Promise<string[]> {
   // A rename would go straight past the file's own write protection.
   if (existing) accessSync(file, constants.W_OK);
@@ -35,7 +35,7 @@ export async function replaceFile(
   const handle = await open(temporary, "wx", like ? 0o600 : 0o666);
   try {
     await handle.writeFile(bytes);
-    if (like && process.getuid?.() === 0) await handle.chown(like.uid, like.gid);
+    if (like && process.getuid?.() === 0) await handle.chown(like.uid ?? -1, like.gid ?? -1);
     if (like) await handle.chmod(like.mode & PERMISSION_BITS);
     await handle.sync();
     await handle.close();
