@@ -151,6 +151,15 @@ export function recordCases(fixtures: Fixtures): void {
       expect((await workspace.verify()).problems).toEqual([]);
     });
 
+    test("of a file and one beneath it that both want to return, the file does", async () => {
+      const { files, admin, workspace } = await fixtures.workspace();
+      await admin.write("/m/a/b", "deep");
+      await files.delete("/m/a");
+      await admin.write("/m/a", "shallow");
+      await files.delete("/m/a");
+      expect(await workspace.revert("run")).toEqual({ reverted: ["/m/a"], conflicts: ["/m/a/b"] });
+    });
+
     test("what someone else changed is reported and left alone", async () => {
       const { files, workspace, inRun } = await fixtures.workspace();
       await writeAll(files, { "/m/after": "run", "/m/between": "run", "/m/untouched": "run" });

@@ -5,7 +5,7 @@ import { chunksOf } from "../core/concurrency.ts";
 import type { Context } from "../core/context.ts";
 import { hasCode } from "../core/errors.ts";
 import { compareText } from "../core/order.ts";
-import type { Path } from "../core/path.ts";
+import { type Path, segmentsOf } from "../core/path.ts";
 import { sameBytes } from "../core/text.ts";
 import { deleteRows } from "../store/erasure.ts";
 import { readVersion } from "../store/history.ts";
@@ -180,9 +180,11 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
   };
   const trails = trailsOf(await eventsOf(setup, runId));
   // What the run created goes first: it may stand where a deleted file or directory must return.
-  for (const created of [true, false]) {
+  // Then shallow before deep, so that if a file and something beneath it both want to return, the file always wins.
+  const turnOf = ({ created, path }: Trail): number => (created ? 0 : segmentsOf(path).length);
+  for (const turn of [...new Set(trails.map(turnOf))].sort((a, b) => a - b)) {
     for (const batch of chunksOf(
-      trails.filter((trail) => trail.created === created),
+      trails.filter((trail) => turnOf(trail) === turn),
       FILES_AT_ONCE,
     )) {
       const failure = (await Promise.allSettled(batch.map(undo))).find((result) => result.status === "rejected");

@@ -176,10 +176,9 @@ export class Reference {
       const own = versions.flatMap((version, index) => (version.runId === runId ? index : []));
       return own.length > 0 ? { path, versions, own, before: versions[own[0] - 1]?.text ?? null } : [];
     });
+    const turnOf = ({ before, path }) => (before === null ? 0 : path.split("/").length);
     [this.admin, this.runId] = [true, "revert"];
-    for (const { path, versions, own, before } of trails.sort(
-      (a, b) => Number(a.before !== null) - Number(b.before !== null),
-    )) {
+    for (const { path, versions, own, before } of trails.sort((a, b) => turnOf(a) - turnOf(b))) {
       if (this.#text(path) === before) continue;
       const nothingBetween = own
         .slice(1)
