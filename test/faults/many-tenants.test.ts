@@ -41,7 +41,9 @@ describeServer("postgres", (server) =>
         `${made.reduce((sum, count) => sum + count)} edits. MB in use:`,
         workers.map(({ heapMb }) => heapMb.map(Math.round).join(" ")),
       );
-      for (const { heapMb } of workers) expect(heapMb.at(-1)).toBeLessThan(heapMb[3] * 1.15);
+      // A sample includes whatever was in flight. A leak raises the lowest ones.
+      for (const { heapMb } of workers)
+        expect(Math.min(...heapMb.slice(-3))).toBeLessThan(Math.min(...heapMb.slice(0, 3)) * 1.2);
     },
   ),
 );
