@@ -73,7 +73,7 @@ export async function execute(files: Files, command: string, options: ExecuteOpt
     if (options.native) {
       outcome = { ...(await runNative(view, request)), changed: [], notices: [] };
     } else {
-      const start = options.cwd === undefined ? undefined : view.resolve(options.cwd);
+      const start = options.cwd === undefined ? undefined : view.resolveStart(options.cwd);
       if (start) await checkDirectory(view, start);
       outcome = await runVirtual(view, { ...request, cwd: start?.path ?? ROOT, endsAt });
     }

@@ -45,7 +45,9 @@ export class ShellFiles {
   }
 
   isLink(path: string): boolean {
-    return this.#view.resolve(path, { keepLastLink: true }).path !== this.realPath(path);
+    const real = this.realPath(path);
+    // A denied directory on the way to something allowed is never a link.
+    return !this.#view.policy.hides(real) && this.#view.resolve(path, { keepLastLink: true }).path !== real;
   }
 
   async typeOf(path: string): Promise<EntryType | undefined> {
@@ -77,7 +79,7 @@ export class ShellFiles {
 
   #candidatesIn(rawPath: string): Promise<Set<string>> | undefined {
     if (this.#needle === undefined) return undefined;
-    const { path, mount } = this.#view.resolve(rawPath);
+    const { path, mount } = this.#view.resolveStart(rawPath);
     if (mount.volume?.kind !== "store" && mount.volume?.kind !== "thread") return undefined;
     const known = this.#candidates.find((asked) => asked.mount === mount && isWithin(path, asked.directory));
     if (known) return known.paths;
