@@ -14,8 +14,8 @@ import type { Actor, Party, Space } from "./space.ts";
 export interface LedgerOptions {
   /** The clock, in milliseconds since 1970. */
   now?: (() => number) | undefined;
-  /** The bound on all in-process caches together. Default 192 MiB. */
-  cacheBytes?: number | undefined;
+  /** The bound on its catalogs and contents together. */
+  cacheBytes: number;
 }
 
 export interface PageOptions extends ReadOptions {
@@ -27,7 +27,6 @@ export interface PageOptions extends ReadOptions {
 export type Unstamped = Omit<JournalEvent, "at" | "tick">;
 
 const PAGE_ROWS = 1000;
-const DEFAULT_CACHE_BYTES = 192 * 1024 * 1024;
 
 async function checkFormat(engine: Engine): Promise<void> {
   const [row] = await engine.get([keys.format]);
@@ -60,7 +59,7 @@ export class Ledger {
     return new Ledger(engine, options);
   }
 
-  private constructor(engine: Engine, { now = Date.now, cacheBytes = DEFAULT_CACHE_BYTES }: LedgerOptions) {
+  private constructor(engine: Engine, { now = Date.now, cacheBytes }: LedgerOptions) {
     this.now = now;
     this.durable = engine.durable;
     this.hostPaths = engine.hostPaths ?? [];
