@@ -8,10 +8,11 @@ import { versionConflict } from "../store/change.ts";
 import { blobKeys } from "../store/content.ts";
 import { historyOf } from "../store/history.ts";
 import { keys } from "../store/keys.ts";
-import { isoTime, parseRecord } from "../store/records.ts";
+import { type Action, isoTime, parseRecord } from "../store/records.ts";
 import { applySteps, authorize, type PlannedStep } from "./plan.ts";
 import {
   allRequests,
+  isOpen,
   type RequestRecord,
   type RequestStatus,
   requesterOf,
@@ -58,6 +59,14 @@ const ALREADY: Record<RequestStatus, string> = {
   applied: "has already been approved and applied",
   rejected: "has already been rejected",
   stale: "is stale, because the file changed while it waited",
+};
+
+/** How the journal tells that a request came to a status. That it was applied, the change's own entries tell. */
+const JOURNALLED: Partial<Record<RequestStatus, Action>> = {
+  pending: "requested",
+  approved: "approved",
+  rejected: "rejected",
+  stale: "stale",
 };
 
 function alreadyDecided({ id, path, status }: RequestRecord): CairnError {
@@ -114,34 +123,35 @@ export class Approvals {
   /**
    * Applies the change, once, in the name of the run that asked. `conflict` if the file has changed since,
    * or the request was already decided. If an outage interrupts it, approving again finishes it.
+   * If it is refused, as by a quota, it is pending again.
    */
   async approve(id: string, decision: Decision): Promise<ApprovalRequest> {
     const decided = checkDecision(decision);
     let request = await this.#load(id);
-    if (request.status !== "pending" && request.status !== "approved") throw alreadyDecided(request);
+    if (!isOpen(request)) throw alreadyDecided(request);
     const view = new View(this.#setup, { context: request.context, graphFiles: this.#graphFiles });
     const waitsForRun = request.inGraph && !this.#graphFiles;
     try {
       const steps = waitsForRun ? [] : await this.#remainingSteps(view, request);
       await authorize(view, { operation: request.operation, path: request.path, steps });
-      if (request.status === "pending") request = await this.#advance(request, "pending", "approved", decided);
+      const decision = request.status === "pending" ? decided : undefined;
+      request = await this.#advance(request, request.status, decision, ({ attempts = 0 }) => ({
+        status: "approved",
+        attempts: waitsForRun ? attempts : attempts + 1,
+      }));
       if (waitsForRun) return this.#describe(request);
-      const { by, reason } = request.decision ?? decided;
-      await applySteps(
-        view,
-        steps.map((step) => ({ ...step, details: { ...step.details, approvalId: id, by, reason } })),
-      );
+      await this.#apply(view, request, steps);
     } catch (error) {
       if (!hasCode(error, "conflict", "is_directory", "not_directory") || error.approvalId) throw error;
       if (!(await this.#hasLanded(view, request)))
-        throw alreadyDecided(await this.#advance(request, request.status, "stale"));
+        throw alreadyDecided(await this.#close(request, request.status, "stale"));
     }
-    return this.#describe(await this.#advance(request, "approved", "applied"));
+    return this.#describe(await this.#close(request, "approved", "applied"));
   }
 
   async reject(id: string, decision: Decision): Promise<ApprovalRequest> {
     const decided = checkDecision(decision);
-    return this.#describe(await this.#advance(await this.#load(id), "pending", "rejected", decided));
+    return this.#describe(await this.#close(await this.#load(id), "pending", "rejected", decided));
   }
 
   /** @internal Lets a call that is restarted after an interrupt find the request that it made the first time. */
@@ -213,6 +223,28 @@ export class Approvals {
     return true;
   }
 
+  async #apply(view: View, request: RequestRecord, steps: PlannedStep[]): Promise<void> {
+    const { id: approvalId, decision: { by, reason } = {} } = request;
+    try {
+      await applySteps(
+        view,
+        steps.map((step) => ({ ...step, details: { ...step.details, approvalId, by, reason } })),
+      );
+    } catch (error) {
+      if (hasCode(error, "quota_exceeded", "too_large", "denied", "not_text", "invalid_argument"))
+        await this.#withdrawAttempt(view, request);
+      throw error;
+    }
+  }
+
+  /** A rejection promises that nothing changes, so a request is pending again only if nothing has landed or still may. */
+  async #withdrawAttempt(view: View, request: RequestRecord): Promise<void> {
+    for (const step of request.steps) if (await this.#isDone(view, request, step)) return;
+    await this.#advance(request, "approved", undefined, ({ attempts = 1 }) =>
+      attempts > 1 ? { attempts: attempts - 1 } : { status: "pending", attempts: 0, decision: undefined },
+    );
+  }
+
   async #remainingSteps(view: View, request: RequestRecord): Promise<PlannedStep[]> {
     const remaining: PlannedStep[] = [];
     for (const stored of request.steps) {
@@ -234,17 +266,26 @@ export class Approvals {
     return remaining;
   }
 
-  /** Of several callers that try the same step, one succeeds and the others get `conflict`. */
+  #close(
+    request: RequestRecord,
+    from: RequestStatus,
+    status: "applied" | "rejected" | "stale",
+    decision?: Decision,
+  ): Promise<RequestRecord> {
+    return this.#advance(request, from, decision, () => ({ status }));
+  }
+
+  /** Of several callers that try to take it from the same status, one succeeds and the others get `conflict`. */
   #advance(
     request: RequestRecord,
     from: RequestStatus,
-    to: Exclude<RequestStatus, "pending">,
-    decision?: Decision,
+    decision: Decision | undefined,
+    update: (current: RequestRecord) => Partial<RequestRecord>,
   ): Promise<RequestRecord> {
     const { ledger } = this.#setup;
     const { id, path, change } = request;
     const actor = requesterOf(request);
-    const event = to === "applied" ? undefined : ledger.stamp({ action: to, path, approvalId: id, ...decision });
+    const tick = ledger.nextTick();
     return ledger.transact({
       spaces: [actor.space],
       actors: [actor],
@@ -253,15 +294,13 @@ export class Approvals {
         const current = transaction.record<RequestRecord>(keys.request(id));
         if (!current) throw new CairnError("not_found", { path: `Request ${id}` });
         if (current.status !== from) throw alreadyDecided(current);
-        const next = {
-          ...current,
-          status: to,
-          decision: decision ? { ...decision, at: transaction.now } : current.decision,
-        };
+        const at = transaction.now;
+        const next = { ...current, ...(decision && { decision: { ...decision, at } }), ...update(current) };
         transaction.head(actor.space);
         transaction.putRecord(keys.request(id), next);
-        if (event) transaction.journal(actor.space, actor, [event]);
-        if (to === "approved") return next;
+        const action = next.status === from ? undefined : JOURNALLED[next.status];
+        if (action) transaction.journal(actor.space, actor, [{ action, at, tick, path, approvalId: id, ...decision }]);
+        if (isOpen(next)) return next;
         // The diff stays, as the record of what was decided.
         transaction.delete(keys.openRequest(change));
         const contents = current.steps.flatMap(({ piece }) => (piece && piece.hash !== current.diff.hash ? piece : []));

@@ -40,8 +40,12 @@ export interface RequestRecord {
   inGraph?: boolean | undefined;
   /** Calls that wait for it across an interrupt. */
   tickets: string[];
+  /** Attempts to apply it that have begun and were not refused. Any of them may still land. */
+  attempts?: number | undefined;
   decision?: { by: string; reason?: string | undefined; at: number } | undefined;
 }
+
+export const isOpen = ({ status }: RequestRecord): boolean => status === "pending" || status === "approved";
 
 export const requesterOf = (request: RequestRecord): Actor => new Actor(request.context);
 
@@ -121,7 +125,6 @@ export async function allRequests(ledger: Ledger): Promise<RequestRecord[]> {
 /** Removes a request without a trace, content and diff included. */
 export async function forgetRequest(ledger: Ledger, request: RequestRecord): Promise<void> {
   const blobs = (await ledger.rows(shelfOf(request))).map((row) => row.key);
-  const isOpen = request.status === "pending" || request.status === "approved";
-  const links = [...request.tickets.map(keys.ticket), ...(isOpen ? [keys.openRequest(request.change)] : [])];
+  const links = [...request.tickets.map(keys.ticket), ...(isOpen(request) ? [keys.openRequest(request.change)] : [])];
   await deleteRows(ledger, requesterOf(request).space, [...links, ...blobs, keys.request(request.id)]);
 }
