@@ -79,6 +79,7 @@ export function recordCases(fixtures: Fixtures): void {
           { path: "/m/out", version: 1 },
           { path: "/m/out", version: 2 },
         ],
+        changedItems: [],
         denied: [{ path: "/m/policy", operation: "write" }],
         approvals: [],
       });

@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import type { Intent } from "../backends/mirror.ts";
 import { checkOptions, checkString } from "../core/arguments.ts";
 import { chunksOf } from "../core/concurrency.ts";
@@ -7,12 +8,14 @@ import { hasCode } from "../core/errors.ts";
 import { compareText } from "../core/order.ts";
 import { type Path, segmentsOf } from "../core/path.ts";
 import { sameBytes } from "../core/text.ts";
+import { newContent } from "../store/content.ts";
 import { deleteRows } from "../store/erasure.ts";
-import { readVersion } from "../store/history.ts";
+import { type PastVersion, readVersion } from "../store/history.ts";
 import { eventsOfRun, type Located } from "../store/journal.ts";
-import { keys, type SpaceId, spaceOfRow } from "../store/keys.ts";
-import { parseRecord } from "../store/records.ts";
-import { applySteps, type PlannedStep } from "./plan.ts";
+import { keys, parseSpaceId, type SpaceId, spaceOfRow } from "../store/keys.ts";
+import type { Ledger } from "../store/ledger.ts";
+import { type Details, parseRecord } from "../store/records.ts";
+import { applySteps } from "./plan.ts";
 import type { RequestRecord, RequestStatus } from "./requests.ts";
 import { type Setup, View } from "./view.ts";
 
@@ -21,11 +24,19 @@ export interface FileVersion {
   version: number;
 }
 
+export interface ItemVersion {
+  namespace: string[];
+  key: string;
+  version: number;
+}
+
 /** Each list is in the order things happened. `files.read(path, { version })` gives the exact text. */
 export interface Explanation {
   /** Grep hits too. Each version once. */
   read: FileVersion[];
   changed: FileVersion[];
+  /** Changed by `store.put` or `store.delete` in the run's name, and so under no path. */
+  changedItems: ItemVersion[];
   denied: { path: string; operation: string }[];
   approvals: { id: string; path: string; status: RequestStatus; by?: string; reason?: string }[];
 }
@@ -36,20 +47,31 @@ export interface RevertOptions {
   by?: string | undefined;
 }
 
+/** Paths. What the run changed only through the store is named as `item "editor" in ["users","alice"]`. */
 export interface Reversion {
   reverted: string[];
   /** Left alone: changed by someone else since, no longer in history, or out of this workspace's reach. */
   conflicts: string[];
 }
 
-/** What one run did to one file. */
+/** What one run did to one file or item. */
 interface Trail {
-  path: Path;
+  /** Absent if the run changed it only through the store. */
+  path: Path | undefined;
   space: SpaceId;
   key: string;
   context: Context;
   created: boolean;
   versions: number[];
+}
+
+/** What a version holds. */
+type Held = Pick<PastVersion, "bytes" | "shape">;
+
+/** A file or item as it is now. `restore` fails with `conflict` if it has changed since. */
+interface Subject {
+  current: Held;
+  restore(before: Held, details: Details): Promise<unknown>;
 }
 
 const ABANDONED_AFTER_MS = 60 * 60 * 1000;
@@ -80,12 +102,14 @@ async function eventsOf(setup: Setup, runId: string): Promise<Located[]> {
 
 export async function explain(setup: Setup, runId: string): Promise<Explanation> {
   const read = new Map<string, FileVersion>();
-  const explanation: Explanation = { read: [], changed: [], denied: [], approvals: [] };
+  const explanation: Explanation = { read: [], changed: [], changedItems: [], denied: [], approvals: [] };
   const requestIds = new Set<string>();
-  for (const { event } of await eventsOf(setup, runId)) {
-    const { action, path, version, operation = "", approvalId } = event;
-    if (path === undefined) continue;
-    if (action === "denied") explanation.denied.push({ path, operation });
+  for (const { chain, event } of await eventsOf(setup, runId)) {
+    const { action, path, key, version, operation = "", approvalId } = event;
+    if (path === undefined) {
+      if (action !== "read" && key !== undefined && version !== undefined)
+        explanation.changedItems.push({ namespace: parseSpaceId(chain).namespace, key, version });
+    } else if (action === "denied") explanation.denied.push({ path, operation });
     else if (action === "requested" && approvalId) requestIds.add(approvalId);
     else if (version === undefined) continue;
     else if (action === "read") read.set(`${version}${path}`, { path, version });
@@ -113,9 +137,9 @@ function trailsOf(events: readonly Located[]): Trail[] {
     .sort((a, b) => (a.event.version ?? 0) - (b.event.version ?? 0));
   for (const { chain, page, event } of changes) {
     const { key, path, version, created = false } = event;
-    if (key === undefined || path === undefined || version === undefined) continue;
+    if (key === undefined || version === undefined) continue;
     const trail = trails.get(chain + key) ?? {
-      path: path as Path,
+      path: undefined,
       space: chain,
       key,
       context: page.context ?? {},
@@ -123,6 +147,7 @@ function trailsOf(events: readonly Located[]): Trail[] {
       versions: [],
     };
     trails.set(chain + key, trail);
+    trail.path ??= path as Path | undefined;
     trail.versions.push(version);
   }
   return [...trails.values()];
@@ -131,33 +156,54 @@ function trailsOf(events: readonly Located[]): Trail[] {
 const sameContent = (a: Uint8Array | null | undefined, b: Uint8Array | null | undefined): boolean =>
   a && b ? sameBytes(a, b) : a === null && b === null;
 
-/** Contents are compared, not versions, so that runs can be undone one after another, newest first. */
-async function undoingStep(
-  view: View,
-  { path, space, key, created, versions }: Trail,
-): Promise<PlannedStep | "conflict" | "undone"> {
+const nameOf = ({ path, space, key }: Trail): string =>
+  path ?? `item ${JSON.stringify(key)} in ${JSON.stringify(parseSpaceId(space).namespace)}`;
+
+/** Nothing if the path no longer leads to where the run's changes are. */
+async function asFile(view: View, { space }: Trail, path: Path): Promise<Subject | undefined> {
   const volume = view.tree.mountOf(path)?.volume;
-  if (volume?.space.id !== space || view.resolve(path).path !== path) return "conflict";
-  const past = (version: number) => readVersion(view.ledger, space, key, version);
+  if (volume?.space.id !== space || view.resolve(path).path !== path) return undefined;
+  const file = await volume.read(path);
+  const ifVersion = file?.item.version ?? null;
+  return {
+    current: { bytes: file?.bytes ?? null, shape: file?.item.shape },
+    restore: ({ bytes, shape }, details) =>
+      applySteps(view, [{ path, volume, action: "revert", bytes, inherits: { shape }, ifVersion, details }]),
+  };
+}
+
+async function asItem({ ledger, actor }: View, { space: id, key }: Trail): Promise<Subject> {
+  const found = await ledger.contents.readItem(id, key);
+  const ifVersion = found?.item.version ?? null;
+  return {
+    current: { bytes: found?.bytes ?? null, shape: found?.item.shape },
+    restore({ bytes, shape }, details) {
+      const content = bytes && newContent(bytes, { shape });
+      return ledger.commit(actor, [{ space: { id }, key, action: "revert", content, ifVersion, details }]);
+    },
+  };
+}
+
+/** Contents are compared, not versions, so that runs can be undone one after another, newest first. */
+async function stateToRestore(
+  ledger: Ledger,
+  { path, space, key, created, versions }: Trail,
+  current: Held,
+): Promise<Held | "conflict" | "undone"> {
+  const past = (version: number) => readVersion(ledger, space, key, version);
   const before = created ? { bytes: null, shape: undefined } : await past((versions[0] as number) - 1);
-  const current = await volume.read(path);
-  if (before && sameContent(current?.bytes ?? null, before.bytes)) return "undone";
-  if (!before || !sameContent(current?.bytes ?? null, (await past(versions.at(-1) as number))?.bytes))
-    return "conflict";
+  if (!before) return "conflict";
+  // A put can change a file value's other fields and leave its bytes.
+  const sameFields = path !== undefined || isDeepStrictEqual(current.shape, before.shape);
+  if (sameFields && sameContent(current.bytes, before.bytes)) return "undone";
+  if (!sameContent(current.bytes, (await past(versions.at(-1) as number))?.bytes)) return "conflict";
   // Someone else's change between two of the run's own would be lost with them.
   for (const [index, version] of versions.slice(1).entries()) {
     const own = versions[index] as number;
     if (version !== own + 1 && !sameContent((await past(own))?.bytes, (await past(version - 1))?.bytes))
       return "conflict";
   }
-  return {
-    path,
-    volume,
-    action: "revert",
-    bytes: before.bytes,
-    inherits: { shape: before.shape },
-    ifVersion: current?.item.version ?? null,
-  };
+  return before;
 }
 
 export async function revert(setup: Setup, runId: string, options: RevertOptions): Promise<Reversion> {
@@ -168,20 +214,21 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
   const undo = async (trail: Trail): Promise<void> => {
     const view = new View(setup, { context: { ...trail.context, runId: ownRunId, operator: details.by }, admin: true });
     try {
-      const step = await undoingStep(view, trail);
-      if (step === "undone") return;
-      if (step !== "conflict" && !options.dryRun) await applySteps(view, [{ ...step, details }]);
-      outcome[step === "conflict" ? "conflicts" : "reverted"].push(trail.path);
+      const subject = await (trail.path === undefined ? asItem(view, trail) : asFile(view, trail, trail.path));
+      const before = subject ? await stateToRestore(view.ledger, trail, subject.current) : "conflict";
+      if (before === "undone") return;
+      if (before !== "conflict" && !options.dryRun) await subject?.restore(before, details);
+      outcome[before === "conflict" ? "conflicts" : "reverted"].push(nameOf(trail));
     } catch (error) {
       if (!hasCode(error, "conflict", "is_directory", "not_directory", "denied", "quota_exceeded", "too_large"))
         throw error;
-      outcome.conflicts.push(trail.path);
+      outcome.conflicts.push(nameOf(trail));
     }
   };
   const trails = trailsOf(await eventsOf(setup, runId));
   // What the run created goes first: it may stand where a deleted file or directory must return.
   // Then shallow before deep, so that if a file and something beneath it both want to return, the file always wins.
-  const turnOf = ({ created, path }: Trail): number => (created ? 0 : segmentsOf(path).length);
+  const turnOf = ({ created, path }: Trail): number => (created || path === undefined ? 0 : segmentsOf(path).length);
   for (const turn of [...new Set(trails.map(turnOf))].sort((a, b) => a - b)) {
     for (const batch of chunksOf(
       trails.filter((trail) => turnOf(trail) === turn),

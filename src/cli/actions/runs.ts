@@ -3,7 +3,7 @@ import type { Run, RunQuery } from "../../store/journal.ts";
 import type { FileVersion, Reversion } from "../../workspace/runs.ts";
 import type { Workspace } from "../../workspace/workspace.ts";
 import { EXIT } from "../failure.ts";
-import { counted, detailsOf, someOf, table, timeOf, whoOf } from "../format.ts";
+import { counted, detailsOf, namespaceText, someOf, table, timeOf, whoOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
 import type { Line, Span } from "../terminal.ts";
 
@@ -47,12 +47,16 @@ export async function explain(call: Invocation, [runId]: [string]): Promise<void
   // First, because it journals what a run that crashed had begun.
   const explanation = await workspace.explain(runId);
   const run = await findRun(workspace, runId);
-  const { read, changed, denied, approvals } = explanation;
+  const { read, changed, changedItems, denied, approvals } = explanation;
   const versionRow = ({ path, version }: FileVersion): Span[] => [[`v${version}`, "yellow"], path];
+  const items = changedItems.map(({ namespace, key, version }) => ({
+    path: `${key} in ${namespaceText(namespace)}`,
+    version,
+  }));
   await call.show(explanation, () => [
     ["Run ", [runId, "yellow"], " started ", timeOf(run.startedAt), `  ${whoOf(run.context)}`],
     ...section("Read", read.map(versionRow)),
-    ...section("Changed", changed.map(versionRow)),
+    ...section("Changed", [...changed, ...items].map(versionRow)),
     ...section(
       "Refused",
       denied.map(({ operation, path }) => [[operation, "red"], path]),

@@ -19,7 +19,7 @@ const KINDS: [name: string, label: string, test: (step: Step) => boolean][] = [
 
 function StepRow({ step }: { step: Step }): VNode {
   const { verb, icon, tone } = lookOf(step);
-  const { path = "", command, version, at } = step;
+  const { source, path = source?.key ?? "", command, version, at } = step;
   const title = (
     <>
       <span class={`verb ${tone}`}>{verb}</span> {visible(command ?? (nameOf(path) || path))}{" "}
@@ -32,7 +32,7 @@ function StepRow({ step }: { step: Step }): VNode {
         <Icon name={icon} />
       </span>
       <TwoLines title={title} aside={clockTime(at)}>
-        {visible(folderOf(path))}
+        {visible(step.path ? folderOf(path) : (source?.namespace.join(" / ") ?? ""))}
       </TwoLines>
     </>
   );

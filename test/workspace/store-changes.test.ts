@@ -1,0 +1,56 @@
+import { createFileData } from "cairnfs";
+import { expect, test } from "vitest";
+import { textOf } from "../../src/testing/fixtures.ts";
+import { ALICE, threePlaces } from "../support/workspaces.ts";
+
+const SETTINGS = ["settings", "alice"];
+const inRun = { context: { ...ALICE, runId: "run" } };
+const named = (key) => `item "${key}" in ["settings","alice"]`;
+
+test("a run's puts and deletes are explained and reverted, where no route leads to them", async () => {
+  const { workspace } = await threePlaces();
+  const { store } = workspace;
+  for (const key of ["replaced", "deleted", "overtaken"]) await store.put(SETTINGS, key, { was: key });
+  for (const key of ["replaced", "created", "overtaken"]) await store.put(SETTINGS, key, { by: "run" }, inRun);
+  await store.delete(SETTINGS, "deleted", inRun);
+  await store.put(SETTINGS, "overtaken", { by: "someone else" });
+  const values = async () => (await store.search({ namespace: SETTINGS })).items.map(({ key, value }) => [key, value]);
+
+  expect((await workspace.explain("run")).changedItems).toEqual(
+    Object.entries({ replaced: 2, created: 1, overtaken: 2, deleted: 2 }).map(([key, version]) => ({
+      namespace: SETTINGS,
+      key,
+      version,
+    })),
+  );
+  const outcome = { reverted: ["created", "deleted", "replaced"].map(named), conflicts: [named("overtaken")] };
+  const left = await values();
+  expect(await workspace.revert("run", { dryRun: true })).toEqual(outcome);
+  expect(await values()).toEqual(left);
+  expect(await workspace.revert("run")).toEqual(outcome);
+  expect(Object.fromEntries(await values())).toEqual({
+    replaced: { was: "replaced" },
+    deleted: { was: "deleted" },
+    overtaken: { by: "someone else" },
+  });
+  expect((await workspace.revert("run")).reverted).toEqual([]);
+  expect((await workspace.verify()).problems).toEqual([]);
+});
+
+test("a put that changed only a file value's other fields is reverted", async () => {
+  const { workspace } = await threePlaces();
+  const value = createFileData("text");
+  await workspace.store.put(SETTINGS, "/a", value);
+  await workspace.store.put(SETTINGS, "/a", { ...value, pinned: true }, inRun);
+  expect((await workspace.revert("run")).reverted).toEqual([named("/a")]);
+  expect((await workspace.store.get(SETTINGS, "/a"))?.value).toEqual(value);
+});
+
+test("a file that a run both put and edited goes back to before the put", async () => {
+  const { workspace, files } = await threePlaces();
+  await workspace.admin(ALICE).write("/memories/a", "first");
+  await workspace.store.put(["users", "alice"], "/a", createFileData("put"), inRun);
+  await files.edit("/memories/a", "put", "edited");
+  expect(await workspace.revert("run")).toEqual({ reverted: ["/memories/a"], conflicts: [] });
+  expect(await textOf(files, "/memories/a")).toBe("first");
+});
