@@ -3,7 +3,8 @@ import { textOfValue } from "../store/item-text.ts";
 import type { SpaceId } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type StoredItem, withContent } from "../store/namespaces.ts";
-import { byAddress, type Selection, select } from "../store/selection.ts";
+import { byAddress, cellOf, type Match, type Selection, select, storedOf } from "../store/selection.ts";
+import type { Column } from "../store/table.ts";
 import { valueOfContent } from "../store/values.ts";
 import { type Fields, textsAt } from "./fields.ts";
 import { type Ranked, rank } from "./ranking.ts";
@@ -13,20 +14,24 @@ import { SnippetFinder } from "./snippet.ts";
 import { termsOf } from "./terms.ts";
 
 export interface ItemRanking {
-  first: Ranked<StoredItem>[];
+  first: Ranked<Match>[];
   total: number;
   snippets: SnippetFinder;
 }
 
 const SPACES_AT_ONCE = 16;
+const ITEMS_AT_ONCE = 1000;
+const STAMP_COLUMN: Column = { name: "stamp", cell: ({ key, item }) => `${item.version}${item.hash}${key}` };
 
 async function* mapValues<T>(
   ledger: Ledger,
-  items: readonly StoredItem[],
+  matches: readonly Match[],
   map: (value: unknown, stored: StoredItem) => T,
 ): AsyncGenerator<T[]> {
-  for await (const batch of withContent(ledger, items))
-    yield batch.map(([stored, bytes]) => map(valueOfContent(stored.key, stored.item, bytes), stored));
+  for (const some of chunksOf(matches, ITEMS_AT_ONCE)) {
+    for await (const batch of withContent(ledger, some.map(storedOf)))
+      yield batch.map(([stored, bytes]) => map(valueOfContent(stored.key, stored.item, bytes), stored));
+  }
 }
 
 /** Ranks the items that pass the filter. Words count in the key and the whole value; `fields` are what is embedded. */
@@ -38,16 +43,17 @@ export async function rankItems(
   count: number,
 ): Promise<ItemRanking> {
   const terms = termsOf(query);
-  const bySpace = new Map<SpaceId, StoredItem[]>();
-  await select(tables, ledger.now(), selection, [], (match) => {
-    if (!bySpace.get(match.space)?.push(match)) bySpace.set(match.space, [match]);
+  const bySpace = new Map<SpaceId, Match[]>();
+  await select(tables, ledger.now(), selection, [STAMP_COLUMN], (match) => {
+    const { space } = match.table;
+    if (!bySpace.get(space)?.push(match)) bySpace.set(space, [match]);
   });
 
-  const built: Shelf<StoredItem>[] = [];
+  const built: Shelf<Match>[] = [];
   const source = {
-    stampOf: ({ key, item }: StoredItem) => `${item.version}${item.hash}${key}`,
-    texts: (items: readonly StoredItem[]) =>
-      mapValues(ledger, items, (value, { key }) => `${key}\n${textOfValue(value)}`),
+    stampOf: (match: Match) => cellOf(match, 0) as string,
+    texts: (matches: readonly Match[]) =>
+      mapValues(ledger, matches, (value, { key }) => `${key}\n${textOfValue(value)}`),
   };
   for (const spaces of chunksOf([...bySpace], SPACES_AT_ONCE)) {
     const builds = spaces.map(([space, docs]) => shelves.build(`items ${space}`, { ...source, docs }, terms));
@@ -57,10 +63,10 @@ export async function rankItems(
   const fieldsOf = ({ item }: StoredItem): Fields => item.shape?.index ?? fields;
   const nearness = await vectors?.nearness(query, {
     docs: [...bySpace.values()].flat(),
-    itemOf: (stored) => stored,
+    itemOf: storedOf,
     // A file's other fields are part of its value, though not of its bytes.
-    variantOf: (stored) => JSON.stringify([fieldsOf(stored), stored.item.shape?.fields]),
-    texts: (items) => mapValues(ledger, items, (value, stored) => textsAt(value, fieldsOf(stored))),
+    variantOf: (_, stored) => JSON.stringify([fieldsOf(stored), stored.item.shape?.fields]),
+    texts: (matches) => mapValues(ledger, matches, (value, stored) => textsAt(value, fieldsOf(stored))),
   });
   const { first, total, weights } = rank(built, terms, count, byAddress, nearness);
   return { first, total, snippets: new SnippetFinder(terms, weights) };

@@ -34,10 +34,10 @@ export function checkQuery(query: unknown): string {
 
 export function openSearcher(
   ledger: Ledger,
-  { cacheBytes, catalogBytes, embed, embedModel }: EmbeddingOptions & { cacheBytes: number; catalogBytes: number },
+  { cacheBytes, embed, embedModel }: EmbeddingOptions & { cacheBytes: number },
 ): Searcher {
   const cache = new DerivedCache(ledger, cacheBytes);
-  const tables = new Tables(ledger, cache, catalogBytes);
+  const tables = new Tables(ledger, cache);
   const vectors = embed && new Vectors(ledger, cache, embed, embedModel);
   const searcher = { ledger, cache, tables, shelves: new Shelves(cache), vectors };
   searchers.set(ledger, searcher);

@@ -26,7 +26,7 @@ export interface Embeddable<Doc> {
   docs: readonly Doc[];
   itemOf(doc: Doc): StoredItem;
   /** Tells apart the ways in which texts are taken from the same bytes. */
-  variantOf(doc: Doc): string;
+  variantOf(doc: Doc, stored: StoredItem): string;
   /** A batch at a time, in order. */
   texts(docs: readonly Doc[]): AsyncIterable<string[][]>;
 }
@@ -100,10 +100,10 @@ export class Vectors {
     const [wanted] = (await this.#vectorsOf([query], "query")) as [Float32Array];
     const variants = new Map<string, string>();
     const rowKeyOf = (doc: Doc): string => {
-      const { space, item } = source.itemOf(doc);
-      const variant = source.variantOf(doc);
+      const stored = source.itemOf(doc);
+      const variant = source.variantOf(doc, stored);
       if (!variants.has(variant)) variants.set(variant, fingerprint([this.#name, wanted.length, variant]));
-      return keys.vector(space, item.hash, variants.get(variant) as string);
+      return keys.vector(stored.space, stored.item.hash, variants.get(variant) as string);
     };
     const pacer = new Pacer();
     for (const docs of chunksOf(source.docs, DOCS_AT_ONCE)) {

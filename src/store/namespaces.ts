@@ -1,4 +1,3 @@
-import type { Row } from "../engines/engine.ts";
 import { hasExpiredItems } from "./expiry.ts";
 import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -17,26 +16,28 @@ export interface StoredItem {
 
 const CONTENT_BYTES_PER_BATCH = 8 * 1024 * 1024;
 
-/** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
-export async function* headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
-  const headsOf = async (rows: readonly Row[]): Promise<SpaceHead[]> => {
-    const spaces = rows.map((row) => spaceOfRow(row.key));
-    const headRows = await ledger.engine.get(spaces.map(keys.head));
-    return spaces.flatMap((space, index) => {
-      const head = parseRecord<Head>(headRows[index]?.value);
-      return head?.items ? { space, head } : [];
-    });
-  };
-  // One page ahead, so that a server works on the next while the caller works on this one.
-  let ahead: Promise<SpaceHead[]> | undefined;
-  for await (const rows of ledger.pages(keys.spaces(spacePrefix("store", prefix)))) {
-    const ready = ahead;
-    ahead = headsOf(rows);
+/** Asks for each element before the caller has finished with the one before, so that a server works meanwhile. */
+export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T> {
+  for (let result = await source.next(); !result.done; ) {
+    const ahead = source.next();
     // Handled now, so that a failure waits for its await instead of counting as unhandled.
     ahead.catch(() => {});
-    if (ready) yield await ready;
+    yield result.value;
+    result = await ahead;
   }
-  if (ahead) yield await ahead;
+}
+
+/** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
+export function headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
+  async function* pages(): AsyncGenerator<SpaceHead[]> {
+    for await (const rows of readAhead(ledger.pages(keys.spaces(spacePrefix("store", prefix))))) {
+      const spaces = rows.map((row) => spaceOfRow(row.key));
+      const headRows = await ledger.engine.get(spaces.map(keys.head));
+      const heads = spaces.map((space, index) => ({ space, head: parseRecord<Head>(headRows[index]?.value) }));
+      yield heads.filter((each): each is SpaceHead => Boolean(each.head?.items));
+    }
+  }
+  return readAhead(pages());
 }
 
 export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {

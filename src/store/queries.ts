@@ -1,6 +1,6 @@
 import type { Snippet } from "../search/snippet.ts";
 import type { Filter } from "./filter.ts";
-import type { Item, Namespace } from "./store.ts";
+import type { Item, Namespace } from "./item.ts";
 
 export interface ItemQuery {
   /** A prefix of whole labels. Default: every namespace. */

@@ -6,8 +6,8 @@ import { Best } from "./best.ts";
 import { compareFields, type Filter, fieldOf, parseFilter } from "./filter.ts";
 import { fold, textOfValue } from "./item-text.ts";
 import type { StoredItem } from "./namespaces.ts";
-import { isLive } from "./records.ts";
-import type { Column, Table, Tables } from "./tables.ts";
+import type { Cells, Column, Table } from "./table.ts";
+import type { Tables } from "./tables.ts";
 
 export interface Selection {
   namespace: readonly string[];
@@ -20,35 +20,56 @@ export interface Ordering {
   ascending?: boolean | undefined;
 }
 
-/** An item that was found, with its cells of the columns that were asked for. */
-export interface Match extends StoredItem {
-  readonly cells: readonly unknown[];
+/** An item that was found. */
+export interface Match {
+  readonly table: Table;
+  readonly row: number;
+  /** The whole table's, starting with the columns that were asked for. */
+  readonly cells: Cells;
 }
 
 type Compare = (a: Match, b: Match) => number;
 
-export const byAddress = (a: StoredItem, b: StoredItem): number =>
-  (a.space === b.space ? 0 : compareText(a.space, b.space)) || compareText(a.key, b.key);
+interface CellTest {
+  column: Column;
+  test(cell: unknown): boolean;
+}
 
-const ITEM_ORDERS = new Map<string, Compare>([
-  ["namespace", (a, b) => compareText(a.space, b.space)],
-  ["key", (a, b) => compareText(a.key, b.key)],
-  ["createdAt", (a, b) => a.item.createdAt - b.item.createdAt],
-  ["updatedAt", (a, b) => a.item.updatedAt - b.item.updatedAt],
+export const storedOf = ({ table, row }: Match): StoredItem => table.itemAt(row);
+export const cellOf = ({ cells, row }: Match, column: number): unknown => cells[column]?.[row];
+
+const bySpace: Compare = ({ table: a }, { table: b }) => (a.space === b.space ? 0 : compareText(a.space, b.space));
+const byKey: Compare = (a, b) => compareText(a.table.keys[a.row] as string, b.table.keys[b.row] as string);
+export const byAddress: Compare = (a, b) => bySpace(a, b) || byKey(a, b);
+
+const timeColumn = (name: "createdAt" | "updatedAt" | "expiresAt"): Column => ({
+  name,
+  cell: ({ item }) => item[name],
+});
+
+const ITEM_ORDERS = new Map<string, Compare | Column>([
+  ["namespace", bySpace],
+  ["key", byKey],
+  ["createdAt", timeColumn("createdAt")],
+  ["updatedAt", timeColumn("updatedAt")],
 ]);
 
 /** The key and the value's text, folded. */
-export const TEXT_COLUMN: Column = { name: "text", cell: (value, key) => fold(`${key}\n${textOfValue(value)}`) };
+const TEXT_COLUMN: Column = {
+  name: "text",
+  needsValue: true,
+  cell: ({ key }, value) => fold(`${key}\n${textOfValue(value)}`),
+};
 
 function fieldColumn(path: readonly string[]): Column {
-  return { name: JSON.stringify(path), cell: (value) => fieldOf(value, path) };
+  return { name: JSON.stringify(path), needsValue: true, cell: (_, value) => fieldOf(value, path) };
 }
 
-function testsOf({ query = "", filter }: Selection): { column: Column; test(cell: unknown): boolean }[] {
+function testsOf({ query = "", filter }: Selection, now: number): CellTest[] {
   const tests = parseFilter(filter).map(({ path, test }) => ({ column: fieldColumn(path), test }));
   const needle = fold(checkString("query", query));
   if (needle.trim() !== "") tests.push({ column: TEXT_COLUMN, test: (text) => (text as string).includes(needle) });
-  return tests;
+  return [...tests, { column: timeColumn("expiresAt"), test: (at) => at === undefined || (at as number) > now }];
 }
 
 /** Keeps, at the front of `rows`, those of the first `count` that pass. Gives their number. */
@@ -69,25 +90,16 @@ export function select(
   columns: readonly Column[],
   found: (match: Match) => void,
 ): Promise<void> {
-  const tests = testsOf(selection);
+  const tests = testsOf(selection, now);
   let rows = new Int32Array(0);
-  return tables.visit(selection.namespace, [...tests.map(({ column }) => column), ...columns], (table) => {
-    const { space, entries, cells } = table;
-    let count = entries.length;
+  return tables.visit(selection.namespace, [...columns, ...tests.map(({ column }) => column)], (table, cells) => {
+    let count = table.keys.length;
     if (rows.length < count) rows = new Int32Array(count);
     for (let row = 0; row < count; row++) rows[row] = row;
-    for (const [position, { test }] of tests.entries()) count = narrow(rows, count, cells[position] ?? [], test);
-    const wanted = cells.slice(tests.length);
-    for (let index = 0; index < count; index++) {
-      const row = rows[index] as number;
-      const { key, item } = entries[row] as Table["entries"][number];
-      if (isLive(item, now)) found({ space, key, item, cells: wanted.length > 0 ? cellsAt(wanted, row) : wanted });
-    }
+    let position = columns.length;
+    for (const { test } of tests) count = narrow(rows, count, cells[position++] ?? [], test);
+    for (let index = 0; index < count; index++) found({ table, row: rows[index] as number, cells });
   });
-}
-
-function cellsAt(columns: Table["cells"], row: number): unknown[] {
-  return columns.map((cells) => cells[row]);
 }
 
 function orderOf({ sortFields = [], ascending = true }: Ordering): { columns: Column[]; compare: Compare } {
@@ -98,10 +110,10 @@ function orderOf({ sortFields = [], ascending = true }: Ordering): { columns: Co
   const columns: Column[] = [];
   const orders = sortFields.map((field): Compare => {
     const ofItem = ITEM_ORDERS.get(field);
-    if (ofItem) return ofItem;
+    if (typeof ofItem === "function") return ofItem;
     const shadowed = field.replace(/^value\./, "");
-    const position = columns.push(fieldColumn([ITEM_ORDERS.has(shadowed) ? shadowed : field])) - 1;
-    return (a, b) => compareFields(a.cells[position], b.cells[position]);
+    const position = columns.push(ofItem ?? fieldColumn([ITEM_ORDERS.has(shadowed) ? shadowed : field])) - 1;
+    return (a, b) => compareFields(cellOf(a, position), cellOf(b, position));
   });
   const inOrder = [...orders, byAddress].reduceRight((then, first) => (a, b) => first(a, b) || then(a, b));
   return { columns, compare: ascending ? inOrder : (a, b) => inOrder(b, a) };
@@ -113,7 +125,7 @@ export async function selectSorted(
   now: number,
   request: Selection & Ordering,
   count: number,
-): Promise<{ first: StoredItem[]; total: number }> {
+): Promise<{ first: Match[]; total: number }> {
   const { columns, compare } = orderOf(request);
   const best = new Best(count, compare);
   let total = 0;

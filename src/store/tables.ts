@@ -1,192 +1,149 @@
 import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { compareText } from "../core/order.ts";
-import { ROOT } from "../core/path.ts";
+import type { Range, Row } from "../engines/engine.ts";
+import { changedKeys, type Position } from "./changed-keys.ts";
 import type { CacheSection, DerivedCache } from "./derived-cache.ts";
-import type { SpaceId } from "./keys.ts";
+import { keys, prefixRange, type SpaceId, spaceOfRow } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { headsBeneath, itemsBeneath, type SpaceHead, withContent } from "./namespaces.ts";
-import type { Head, ItemRecord } from "./records.ts";
-import { valueOfContent } from "./values.ts";
-
-/** Something worked out from each item's value, such as one field. Columns of one name must give the same cells. */
-export interface Column {
-  name: string;
-  cell(value: unknown, key: string): unknown;
-}
-
-interface Entry {
-  readonly key: string;
-  readonly item: ItemRecord;
-}
-
-/** Items of one namespace. Some may have expired. */
-export interface Table {
-  space: SpaceId;
-  entries: readonly Entry[];
-  /** For each column that was asked for, one cell per entry. */
-  cells: (readonly unknown[])[];
-}
-
-interface Filled {
-  column: Column;
-  cells: unknown[];
-  bytes: number;
-}
+import { headsBeneath, readAhead, type SpaceHead } from "./namespaces.ts";
+import { type Cells, type Column, Table } from "./table.ts";
 
 interface Kept {
-  head: Head;
-  /** Weak, because the catalog cache owns the entries and counts their size. */
-  entries: WeakRef<readonly Entry[]>;
-  columns: Map<string, Filled>;
+  /** The journal position that the tables are at least as new as. */
+  position: Position;
+  /** In the order of their rows. None is empty. */
+  tables: Table[];
 }
 
-const LOADS_AT_ONCE = 16;
-const MAX_COLUMNS = 16;
-const TABLE_OVERHEAD_BYTES = 500;
-const CATALOG_ENTRY_BYTES = 400;
-const INLINE_BYTES = 512;
-
-function sizeOfCell(cell: unknown): number {
-  if (typeof cell === "string") return 24 + cell.length * 2;
-  if (cell instanceof Uint8Array) return 100 + cell.length;
-  return typeof cell === "object" && cell !== null ? 64 + JSON.stringify(cell).length * 4 : 16;
+/** A namespace that has to be read, with what is known of it. */
+interface Due extends SpaceHead {
+  kept: Kept | undefined;
+  /** No namespace with items lies between the one that is due before it and this one. */
+  follows: boolean;
 }
 
-interface Difference {
-  /** For each entry of now, its index before, or -1 if it is new. */
-  positions: Int32Array;
-  added: number[];
-  /** Indexes before. */
-  removed: number[];
+interface Visit {
+  columns: readonly Column[];
+  visitor(table: Table, cells: Cells): void;
+  pacer: Pacer;
 }
 
-/** Both are sorted by key, and an unchanged item has the same entry in both. */
-function differenceOf(before: readonly Entry[], now: readonly Entry[]): Difference {
-  const difference: Difference = { positions: new Int32Array(now.length).fill(-1), added: [], removed: [] };
-  let old = 0;
-  for (let index = 0; index < now.length; index++) {
-    const entry = now[index] as Entry;
-    while (old < before.length && before[old] !== entry && compareText((before[old] as Entry).key, entry.key) <= 0)
-      difference.removed.push(old++);
-    if (before[old] === entry) difference.positions[index] = old++;
-    else difference.added.push(index);
+/** A change to one item has this many read again, at most. */
+const TABLE_ITEMS = 256;
+/** Small namespaces are read together, until they reach one of these. */
+const GROUP = { namespaces: 64, items: 1000, bytes: 8 * 1024 * 1024 };
+
+const rangeOf = (space: SpaceId): Range => prefixRange(keys.items(space));
+
+function* groupsOf(small: readonly Due[]): Generator<Due[]> {
+  let [group, items, bytes] = [[] as Due[], 0, 0];
+  for (const due of small) {
+    items += due.head.items;
+    bytes += due.head.bytes;
+    if (group.push(due) < GROUP.namespaces && items < GROUP.items && bytes < GROUP.bytes) continue;
+    yield group;
+    [group, items, bytes] = [[], 0, 0];
   }
-  while (old < before.length) difference.removed.push(old++);
-  return difference;
-}
-
-function rearranged(cells: readonly unknown[], positions: Int32Array): unknown[] {
-  const moved: unknown[] = new Array(positions.length);
-  for (let index = 0; index < positions.length; index++) {
-    const position = positions[index] as number;
-    if (position >= 0) moved[index] = cells[position];
-  }
-  return moved;
-}
-
-function sizeOfCells(cells: readonly unknown[], indexes: readonly number[]): number {
-  return indexes.reduce((sum, index) => sum + sizeOfCell(cells[index]), 0);
+  if (group.length > 0) yield group;
 }
 
 /**
- * Keeps the fields that searches filter and sort by beside each namespace's catalog, so that a search parses only the
+ * Keeps each namespace's items with the fields that searches filter and sort by, so that a search parses only the
  * values that changed. Every use compares the namespace's head, so other processes' writes always show.
  */
 export class Tables {
   readonly #ledger: Ledger;
   readonly #kept: CacheSection<Kept>;
-  readonly #maxCatalogBytes: number;
+  readonly #maxBytes: number;
 
-  constructor(ledger: Ledger, cache: DerivedCache, maxCatalogBytes: number) {
+  constructor(ledger: Ledger, cache: DerivedCache) {
     this.#ledger = ledger;
-    this.#maxCatalogBytes = maxCatalogBytes;
-    this.#kept = cache.section("table", ({ columns }) =>
-      [...columns.values()].reduce((sum, { bytes }) => sum + bytes, TABLE_OVERHEAD_BYTES),
-    );
+    this.#maxBytes = cache.maxBytes;
+    this.#kept = cache.section("table", ({ tables }) => tables.reduce((sum, { bytes }) => sum + bytes, 0));
   }
 
-  /** Visits every item beneath the prefix once, in no fixed order. A namespace too large to keep comes in parts. */
-  async visit(prefix: readonly string[], columns: readonly Column[], visitor: (table: Table) => void): Promise<void> {
+  /** Visits every item beneath the prefix once, in no fixed order. */
+  async visit(prefix: readonly string[], columns: readonly Column[], visitor: Visit["visitor"]): Promise<void> {
     const pacer = new Pacer();
+    const visit = { columns, visitor, pacer };
     for await (const heads of headsBeneath(this.#ledger, prefix)) {
-      const stale: SpaceHead[] = [];
-      for (const spaceHead of heads) {
-        const table = this.#current(spaceHead, columns);
-        if (table) visitor(table);
-        else stale.push(spaceHead);
+      const small: Due[] = [];
+      for (const [index, { space, head }] of heads.entries()) {
+        const kept = this.#kept.get(space);
+        const table = kept?.position.hash === head.hash && kept.tables.length === 1 ? kept.tables[0] : undefined;
+        const cells = table?.knownCells(columns);
+        if (table && cells) visitor(table, cells);
+        else if (head.items > TABLE_ITEMS) await this.#visitLarge({ space, head }, kept, visit);
+        else small.push({ space, head, kept, follows: small.at(-1)?.space === heads[index - 1]?.space });
         if (pacer.due) await pacer.rest();
       }
-      for (const some of chunksOf(stale, LOADS_AT_ONCE)) {
+      for await (const loaded of readAhead(this.#loadSmall(small))) {
         await Promise.all(
-          some.map(async (spaceHead) =>
-            this.#fits(spaceHead.head)
-              ? visitor(await this.#refresh(spaceHead, columns))
-              : this.#stream(spaceHead.space, columns, visitor),
-          ),
+          loaded.map(async ({ head, table }) => {
+            visitor(table, await table.cells(this.#ledger, columns, pacer));
+            this.#kept.set(table.space, { position: head, tables: table.keys.length > 0 ? [table] : [] });
+          }),
         );
         if (pacer.due) await pacer.rest();
       }
     }
   }
 
-  #fits({ items, bytes }: Head): boolean {
-    return items * CATALOG_ENTRY_BYTES + Math.min(bytes, items * INLINE_BYTES) <= this.#maxCatalogBytes;
-  }
-
-  #current({ space, head }: SpaceHead, columns: readonly Column[]): Table | undefined {
-    const kept = this.#kept.get(space);
-    const entries = kept?.head.hash === head.hash ? kept.entries.deref() : undefined;
-    if (!kept || !entries || !columns.every(({ name }) => kept.columns.has(name))) return undefined;
-    const cells = columns.map(({ name }) => kept.columns.get(name)?.cells as unknown[]);
-    return { space, entries, cells };
-  }
-
-  async #refresh({ space, head }: SpaceHead, columns: readonly Column[]): Promise<Table> {
-    const kept = this.#kept.get(space);
-    const before = kept?.entries.deref();
-    const entries = await this.#ledger.catalogs.entries(space, ROOT, false);
-    const { positions, added, removed } = differenceOf(before ?? [], entries);
-    const known = before && kept ? [...kept.columns.values()].slice(-MAX_COLUMNS) : [];
-    const carried = known.map(({ column, cells, bytes }) => ({
-      column,
-      cells: rearranged(cells, positions),
-      bytes: bytes - sizeOfCells(cells, removed),
-    }));
-    const fresh = columns
-      .filter(({ name }) => !known.some(({ column }) => column.name === name))
-      .map((column) => ({ column, cells: new Array(entries.length), bytes: 0 }));
-    await this.#fill(space, entries, added, carried);
-    if (fresh.length > 0) await this.#fill(space, entries, [...entries.keys()], fresh);
-    const all = new Map([...carried, ...fresh].map((filled) => [filled.column.name, filled]));
-    this.#kept.set(space, { head, entries: new WeakRef(entries), columns: all });
-    return { space, entries, cells: columns.map(({ name }) => (all.get(name) as Filled).cells) };
-  }
-
-  async #stream(space: SpaceId, columns: readonly Column[], visitor: (table: Table) => void): Promise<void> {
-    for await (const entries of itemsBeneath(this.#ledger, space)) {
-      const filled = columns.map((column): Filled => ({ column, cells: [], bytes: 0 }));
-      await this.#fill(space, entries, [...entries.keys()], filled);
-      visitor({ space, entries, cells: filled.map(({ cells }) => cells) });
+  /** One table for each namespace, and one scan for each unbroken run of them. */
+  async *#loadSmall(small: readonly Due[]): AsyncGenerator<{ head: Position; table: Table }[]> {
+    for (const group of groupsOf(small)) {
+      const runs: Due[][] = [];
+      for (const due of group) if (!due.follows || !runs.at(-1)?.push(due)) runs.push([due]);
+      const bySpace = new Map<SpaceId, Row[]>(group.map(({ space }) => [space, []]));
+      const scans = runs.map(async (run) => {
+        const [first, last] = [run[0], run.at(-1)] as [Due, Due];
+        for (const row of await this.#ledger.rows({ from: rangeOf(first.space).from, to: rangeOf(last.space).to }))
+          bySpace.get(spaceOfRow(row.key))?.push(row);
+      });
+      await Promise.all(scans);
+      yield group.map(({ space, head, kept }) => ({
+        head,
+        table: new Table(space, bySpace.get(space) as Row[], kept?.tables[0]),
+      }));
     }
   }
 
-  /** Works out the cells of the entries at `indexes`. */
-  async #fill(space: SpaceId, entries: readonly Entry[], indexes: number[], columns: Filled[]): Promise<void> {
-    if (columns.length === 0) return;
-    const items = indexes.map((index) => {
-      const { key, item } = entries[index] as Entry;
-      return { space, key, item, index };
-    });
-    const pacer = new Pacer();
-    for await (const batch of withContent(this.#ledger, items)) {
-      for (const [{ key, item, index }, bytes] of batch) {
-        const value = valueOfContent(key, item, bytes);
-        for (const filled of columns) {
-          filled.cells[index] = filled.column.cell(value, key);
-          filled.bytes += sizeOfCell(filled.cells[index]);
-        }
-      }
+  /** A namespace that outgrows the cache is let go of as it is read. */
+  async #visitLarge(spaceHead: SpaceHead, kept: Kept | undefined, { columns, visitor, pacer }: Visit): Promise<void> {
+    const tables: Table[] = [];
+    let bytes = 0;
+    for await (const table of this.#tablesOf(spaceHead, kept)) {
+      visitor(table, table.knownCells(columns) ?? (await table.cells(this.#ledger, columns, pacer)));
+      bytes += table.bytes;
+      if (bytes > this.#maxBytes) tables.length = 0;
+      else if (table.keys.length > 0) tables.push(table);
       if (pacer.due) await pacer.rest();
+    }
+    this.#kept.set(spaceHead.space, { position: spaceHead.head, tables });
+  }
+
+  /** Reads again only the tables that a change has fallen into. */
+  async *#tablesOf({ space, head }: SpaceHead, kept: Kept | undefined): AsyncGenerator<Table> {
+    const whole = rangeOf(space);
+    const changed = kept?.tables[0] && (await changedKeys(this.#ledger, space, kept.position, head));
+    if (!changed) return yield* this.#read(space, whole);
+    const startOf = (table: Table): string => keys.item(space, table.keys[0] as string);
+    const pending = Array.from(changed, (key) => keys.item(space, key)).sort((a, b) => compareText(b, a));
+    for (const [index, table] of kept.tables.entries()) {
+      const next = kept.tables[index + 1];
+      const to = next && pending.length > 0 ? startOf(next) : whole.to;
+      const waiting = pending.length;
+      while (pending.length > 0 && compareText(pending.at(-1) as string, to) < 0) pending.pop();
+      if (pending.length === waiting) yield table;
+      else yield* this.#read(space, { from: index === 0 ? whole.from : startOf(table), to }, table);
+    }
+  }
+
+  async *#read(space: SpaceId, range: Range, before?: Table): AsyncGenerator<Table> {
+    for await (const rows of readAhead(this.#ledger.pages(range))) {
+      // Equal parts, so that a full table that gains an item becomes two that have room.
+      const size = Math.ceil(rows.length / Math.ceil(rows.length / TABLE_ITEMS));
+      for (const part of chunksOf(rows, size)) yield new Table(space, part, before);
     }
   }
 }

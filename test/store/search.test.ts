@@ -46,3 +46,36 @@ test("listings, counts and clear go on past the engine's first page", async () =
   expect([await store.count(), await store.clear(["u"]), await store.count()]).toEqual([2100, 2100, 0]);
   await store.close();
 });
+
+test.each([undefined, 60_000])(
+  "a search follows changes all over a large namespace and its small neighbours, with a cache of %s",
+  async (cacheBytes) => {
+    const url = `sqlite:${scratchFolder()}/store.db`;
+    const [reader, writer] = [await openStore(url, { cacheBytes }), await openStore(url)];
+    const addressOf = (n) => ({
+      namespace: [n % 10 === 0 ? `${"az"[(n / 10) % 2]}${n % 70}` : "large"],
+      key: n % 3 === 0 ? `/d${n % 7}/${n}` : `k${n}`,
+    });
+    const change = (from, count, value) =>
+      writer.batch(
+        Array.from({ length: count }, (_, offset) => ({
+          ...addressOf(from + offset),
+          ...(value === null ? { type: "delete" } : { type: "put", value: { n: from + offset, value } }),
+        })),
+      );
+    await change(1000, 900, 0);
+    const steps = fc.sample(fc.tuple(fc.nat(2500), fc.constantFrom(1, 1, 20, 700), fc.option(fc.nat(2), { freq: 2 })), {
+      numRuns: 40,
+      seed: 1,
+      unbiased: true,
+    });
+    for (const step of steps) {
+      await change(...step);
+      const expected = [];
+      for await (const item of writer.items()) if (item.value.value !== 1) expected.push(item);
+      const { items } = await reader.search({ filter: { value: { $ne: 1 } }, sortFields: ["n"], limit: 5000 });
+      expect(items).toEqual(expected.sort((a, b) => a.value.n - b.value.n));
+    }
+    await Promise.all([reader.close(), writer.close()]);
+  },
+);

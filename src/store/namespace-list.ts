@@ -1,0 +1,26 @@
+import { checkCount, checkOptions } from "../core/arguments.ts";
+import { checkNamespace } from "./item.ts";
+import { parseSpaceId, spacePrefix } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import { countLive, headsBeneath } from "./namespaces.ts";
+import type { NamespaceQuery } from "./queries.ts";
+
+export async function listNamespaces(ledger: Ledger, request: NamespaceQuery): Promise<string[][]> {
+  checkOptions(request, ["prefix", "suffix", "maxDepth", "offset", "limit"]);
+  const suffix = checkNamespace(request.suffix ?? []);
+  const maxDepth = checkCount("maxDepth", request.maxDepth, 1);
+  const offset = checkCount("offset", request.offset) ?? 0;
+  const end = offset + (checkCount("limit", request.limit) ?? Infinity);
+  const found = new Map<string, string[]>();
+  for await (const heads of headsBeneath(ledger, checkNamespace(request.prefix ?? []))) {
+    for (const spaceHead of heads) {
+      const { namespace } = parseSpaceId(spaceHead.space);
+      if (!suffix.every((label, index) => namespace.at(index - suffix.length) === label)) continue;
+      const shown = namespace.slice(0, maxDepth);
+      const id = spacePrefix("store", shown);
+      if (!found.has(id) && (await countLive(ledger, spaceHead)) > 0) found.set(id, shown);
+    }
+    if (found.size >= end) break;
+  }
+  return [...found.values()].slice(offset, end);
+}
