@@ -2,8 +2,8 @@ import { randomUUID } from "node:crypto";
 import { closeSync, constants, existsSync, fstatSync, openSync, readSync, renameSync } from "node:fs";
 import { open, writeFile } from "node:fs/promises";
 import { join } from "node:path";
+import { syncPath } from "../../core/disk-sync.ts";
 import type { Row } from "../engine.ts";
-import { sync } from "./row-files.ts";
 import { damaged, formatWrite, parseWrite, type Write } from "./row-format.ts";
 
 const NAME = ".cairnfs-log";
@@ -105,9 +105,9 @@ export class RedoLog {
     const summary: Summary = withSummary ? { previous: this.id, changed } : {};
     const temporary = `${this.#file}-new`;
     await writeFile(temporary, `${randomUUID()}${JSON.stringify(summary)}\n`);
-    await sync(temporary, "file");
+    await syncPath(temporary, "file");
     renameSync(temporary, this.#file);
-    await sync(this.#root, "folder");
+    await syncPath(this.#root, "folder");
     this.catchUp();
   }
 

@@ -1,15 +1,14 @@
 import { hash } from "node:crypto";
 import { mkdirSync, readdirSync, readFileSync, renameSync, rmdirSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { open } from "node:fs/promises";
 import { dirname, join, relative } from "node:path";
-import { chunksOf, Pacer } from "../../core/concurrency.ts";
+import { Pacer } from "../../core/concurrency.ts";
+import { syncPaths } from "../../core/disk-sync.ts";
 import { systemCode } from "../../core/errors.ts";
 import type { Range, Row } from "../engine.ts";
 import { damaged, formatWrite, parseWrite, type Write } from "./row-format.ts";
 
 const MAX_FOLDERS = 5;
 const MAX_NAME_CHARS = 32;
-const SYNCS_AT_ONCE = 32;
 const ROW_FILE = /\.[0-9a-f]{24}\.json$/;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: keys separate their parts with these
 const SEPARATOR = /[\x01\x02/]/;
@@ -51,12 +50,6 @@ function ifPresent<T>(path: string, operation: (path: string) => T): T | undefin
     if (systemCode(error) === "ENOENT") return undefined;
     throw error;
   }
-}
-
-export async function sync(path: string, kind: "file" | "folder"): Promise<void> {
-  if (kind === "folder" && process.platform === "win32") return;
-  const handle = await ifPresent(path, () => open(path, kind === "file" ? "r+" : "r"));
-  await handle?.sync().finally(() => handle.close());
 }
 
 /** One file per row. Names are for people; the hash of the key is what tells rows apart. */
@@ -120,9 +113,8 @@ export class RowFiles {
     for (const file of files) {
       for (let folder = dirname(file); !folders.has(folder); folder = dirname(folder)) folders.add(folder);
     }
-    for (const some of chunksOf([...files, ...folders], SYNCS_AT_ONCE)) {
-      await Promise.all(some.map((path) => sync(path, folders.has(path) ? "folder" : "file")));
-    }
+    await syncPaths(files, "file");
+    await syncPaths(folders, "folder");
   }
 
   /** Folders are named after users and files, so the ones that this empties go too. */
