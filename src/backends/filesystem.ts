@@ -6,10 +6,14 @@ import { percentEscape } from "../core/path.ts";
 import type { Scope } from "./backend.ts";
 import { DiskFiles } from "./disk/disk-files.ts";
 import { DiskRoot } from "./disk/root.ts";
+import { Mirror } from "./mirror.ts";
 import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "./plain.ts";
 
 export interface FilesystemBackendOptions extends PlainBackendOptions {
-  /** Created if it is missing. `{userId}` and the like stand for context fields. */
+  /**
+   * Created if it is missing. `{userId}` and the like stand for context fields;
+   * such a folder is `unavailable` instead if the store knows of files in it.
+   */
   rootDir: string;
   /** Whether glob and grep leave out `.git` and what .gitignore files name, unless a call says otherwise. Default false. */
   gitignore?: boolean | undefined;
@@ -27,6 +31,10 @@ function asFolderName(id: string): string {
   return id.replace(UNSAFE_IN_FOLDER_NAME, percentEscape);
 }
 
+interface DiskLocation extends PlainLocation {
+  root: DiskRoot;
+}
+
 /** Plain files in a real folder. Nothing outside it can be reached, by `..` or by a link. */
 export class FilesystemBackend extends PlainBackend {
   readonly place: string;
@@ -37,7 +45,7 @@ export class FilesystemBackend extends PlainBackend {
   readonly #gitignore: boolean;
   readonly #id: string | undefined;
   /** A fixed root is opened once, so that it is created only once and its disappearance is noticed. */
-  readonly #fixed = new WeakMap<object, PlainLocation>();
+  readonly #fixed = new WeakMap<object, DiskLocation>();
 
   constructor(options: FilesystemBackendOptions) {
     if (typeof options?.rootDir !== "string" || options.rootDir === "") {
@@ -51,26 +59,18 @@ export class FilesystemBackend extends PlainBackend {
     this.place = `disk:${resolve(options.rootDir)}${sep}`;
   }
 
-  #folderOf({ identity }: Scope): string {
-    return resolve(this.#cwd, fillTemplate(this.#rootDir, identity, asFolderName));
-  }
-
-  protected rootOf(scope: Scope): DiskRoot {
-    return new DiskRoot(this.#folderOf(scope), scope.ledger.hostPaths);
-  }
-
-  protected locate(scope: Scope): PlainLocation {
-    const { identity, ledger } = scope;
+  protected locate({ identity, ledger }: Scope): DiskLocation {
     const known = this.#fixed.get(ledger);
     if (known) return known;
     const fields = placeholdersIn(this.#rootDir);
-    const folder = this.#folderOf(scope);
-    const files = new DiskFiles(this.rootOf(scope), {
-      gitignore: this.#gitignore,
-      encoding: this.encoding,
-    });
+    const isFixed = fields.length === 0;
+    const folder = resolve(this.#cwd, fillTemplate(this.#rootDir, identity, asFolderName));
     const id = this.#id === undefined ? folder : JSON.stringify([this.#id, ...fields.map((field) => identity[field])]);
-    if (fields.length === 0) this.#fixed.set(ledger, { id, files });
-    return { id, files };
+    // A caller's own root is opened for each view, so only the store can tell a new one from one that has gone.
+    const heldFiles = (): Promise<boolean> => new Mirror(ledger, this.spaceOf(id)).holdsFiles();
+    const root = new DiskRoot(folder, ledger.hostPaths, isFixed ? undefined : heldFiles);
+    const location = { id, root, files: new DiskFiles(root, { gitignore: this.#gitignore, encoding: this.encoding }) };
+    if (isFixed) this.#fixed.set(ledger, location);
+    return location;
   }
 }

@@ -92,12 +92,12 @@ export class LocalShellBackend extends FilesystemBackend {
     super(rest);
     this.shell = {
       onHost: true,
-      run: (scope, request) =>
-        runIn(this.rootOf(scope).folder, { ...(inheritEnv === true && process.env), ...env }, request).catch(
-          (cause) => {
-            throw new CairnError("unavailable", { path: scope.root, hint: "The command could not be started.", cause });
-          },
-        ),
+      run: async (scope, request) => {
+        const folder = await this.locate(scope).root.open();
+        return runIn(folder, { ...(inheritEnv === true && process.env), ...env }, request).catch((cause) => {
+          throw new CairnError("unavailable", { path: scope.root, hint: "The command could not be started.", cause });
+        });
+      },
     };
   }
 }

@@ -10,9 +10,9 @@ import type { Change } from "../store/change.ts";
 import { type NewContent, newContent } from "../store/content.ts";
 import { deleteRows } from "../store/erasure.ts";
 import { expiryAfter } from "../store/expiry.ts";
-import { keys } from "../store/keys.ts";
+import { keys, prefixRange } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import { type ChangeAction, type Details, type ItemRecord, parseRecord } from "../store/records.ts";
+import { type ChangeAction, type Details, type ItemRecord, isLive, parseRecord } from "../store/records.ts";
 import { Actor, type Space } from "../store/space.ts";
 import type { Step } from "./backend.ts";
 import type { PlainFile } from "./plain.ts";
@@ -63,7 +63,7 @@ export class Mirror {
   readonly #space: Space;
   readonly #ttlSeconds: number | undefined;
 
-  constructor(ledger: Ledger, space: Space, ttlSeconds: number | undefined) {
+  constructor(ledger: Ledger, space: Space, ttlSeconds?: number) {
     this.#ledger = ledger;
     this.#space = space;
     this.#ttlSeconds = ttlSeconds;
@@ -71,6 +71,24 @@ export class Mirror {
 
   item(key: Path): Promise<ItemRecord | undefined> {
     return this.#ledger.item(this.#space.id, key);
+  }
+
+  async items(itemKeys: readonly Path[]): Promise<(ItemRecord | undefined)[]> {
+    const rows = await this.#ledger.engine.get(itemKeys.map((key) => keys.item(this.#space.id, key)));
+    const now = this.#ledger.now();
+    return rows.map((row) => parseRecord<ItemRecord>(row?.value)).map((item) => (isLive(item, now) ? item : undefined));
+  }
+
+  async holdsFiles(): Promise<boolean> {
+    return (await this.#ledger.engine.scan({ ...prefixRange(keys.items(this.#space.id)), limit: 1 })).length > 0;
+  }
+
+  /** The first step of dropping the space, for an erasure. It leaves no version. */
+  async forgetFiles(): Promise<void> {
+    for await (const rows of this.#ledger.pages(keys.items(this.#space.id))) {
+      const rowKeys = rows.map((row) => row.key);
+      await deleteRows(this.#ledger, this.#space, rowKeys);
+    }
   }
 
   async matches(key: Path, item: ItemRecord | undefined, file: PlainFile | undefined): Promise<boolean> {

@@ -38,6 +38,12 @@ interface Based {
   tag: string | null;
 }
 
+interface Hit<T> {
+  path: Path;
+  file: PlainFile;
+  result: T;
+}
+
 const FILES_AT_ONCE = 16;
 const STEPS_PER_COMMIT = 200;
 const EVERYTHING: WalkQuery = {
@@ -47,6 +53,11 @@ const EVERYTHING: WalkQuery = {
     throw new CairnError("denied", { path, hint: "It cannot be read." });
   },
 };
+
+function unreadable(error: unknown): "unreadable" {
+  if (hasCode(error, "too_large", "denied")) return "unreadable";
+  throw error;
+}
 
 /** Plain files, with versions and a journal from their mirror in the store. */
 export class MirroredVolume implements CommittingVolume {
@@ -162,38 +173,52 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   async inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]> {
-    const inspectOne = async ({ path }: Candidate): Promise<Verdict<T>> => {
-      const key = this.#inner(path);
-      const item = await this.#mirror.item(key);
-      const file = await this.#readPlain(path);
-      const result = file && judge(file.bytes, path);
-      if (!file || result === undefined) return undefined;
-      if (item && (await this.#mirror.matches(key, item, file)))
-        return { result, state: { key, item, modifiedAt: file.modifiedAt } };
-      const recorded = await this.read(path);
-      const again = recorded && judge(recorded.bytes, path);
-      return recorded && again !== undefined
-        ? { result: again, state: { key, item: recorded.item, modifiedAt: recorded.modifiedAt } }
-        : undefined;
-    };
-    const unreadable = (error: unknown): "unreadable" => {
-      if (hasCode(error, "too_large", "denied")) return "unreadable";
-      throw error;
-    };
-    const verdicts: Verdict<T>[] = [];
-    for (const batch of chunksOf(files, FILES_AT_ONCE)) {
-      verdicts.push(...(await Promise.all(batch.map((file) => inspectOne(file).catch(unreadable)))));
+    const verdicts: Verdict<T>[] = files.map(() => undefined);
+    for (const batch of chunksOf([...files.entries()], FILES_AT_ONCE)) {
+      const contents = await Promise.all(batch.map(([, { path }]) => this.#readPlain(path).catch(unreadable)));
+      const hits: (Hit<T> & { index: number })[] = [];
+      for (const [at, [index, { path }]] of batch.entries()) {
+        const file = contents[at];
+        if (file === "unreadable") verdicts[index] = file;
+        if (typeof file !== "object") continue;
+        const result = judge(file.bytes, path);
+        if (result !== undefined) hits.push({ index, path, file, result });
+      }
+      if (hits.length === 0) continue;
+      const items = await this.#mirror.items(hits.map(({ path }) => this.#inner(path)));
+      const versioning = hits.map(async (hit, at) => {
+        verdicts[hit.index] = await this.#withVersion(hit, items[at], judge).catch(unreadable);
+      });
+      await Promise.all(versioning);
     }
     return verdicts;
   }
 
-  #exclusively<T>(task: () => Promise<T>): Promise<T> {
-    return this.#files.exclusive ? this.#files.exclusive(task) : task();
+  /** A hit that the mirror does not have yet is recorded, and judged again as it was recorded. */
+  async #withVersion<T>(
+    { path, file, result }: Hit<T>,
+    item: ItemRecord | undefined,
+    judge: Judge<T>,
+  ): Promise<Verdict<T>> {
+    const key = this.#inner(path);
+    if (item && (await this.#mirror.matches(key, item, file)))
+      return { result, state: { key, item, modifiedAt: file.modifiedAt } };
+    const recorded = await this.read(path);
+    const again = recorded && judge(recorded.bytes, path);
+    return recorded && again !== undefined
+      ? { result: again, state: { key, item: recorded.item, modifiedAt: recorded.modifiedAt } }
+      : undefined;
+  }
+
+  #exclusively<T>(within: Path, task: () => Promise<T>): Promise<T> {
+    return this.#files.exclusive ? this.#files.exclusive(task, within) : task();
   }
 
   /** Every step is checked before the first file changes. */
   commit(actor: Actor, steps: readonly Step[]): Promise<(number | undefined)[]> {
-    return this.#exclusively(async () => {
+    // A quota is on all the files together.
+    const only = steps.length === 1 && !this.#quota ? steps[0] : undefined;
+    return this.#exclusively(only ? this.#inner(only.path) : ROOT, async () => {
       const based: Based[] = [];
       for (const batch of chunksOf(
         steps.filter((step) => !step.other),
@@ -288,10 +313,13 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   async destroy(): Promise<void> {
-    await this.#exclusively(async () => {
+    await this.#exclusively(ROOT, async () => {
       const entries = await this.#files.walk(ROOT, EVERYTHING);
       await this.#files.commit(entries.map(({ path }) => ({ path, bytes: null })));
     }).catch(this.#rethrow);
-    await this.#files.removeRoot?.();
+    if (!this.#files.removeRoot) return;
+    // First, or an erasure that is interrupted here would take the missing root for an outage when it is run again.
+    await this.#mirror.forgetFiles();
+    await this.#files.removeRoot();
   }
 }

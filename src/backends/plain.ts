@@ -2,6 +2,7 @@ import { fingerprint } from "../core/hash.ts";
 import type { Path } from "../core/path.ts";
 import { parseEncoding } from "../core/text.ts";
 import { spaceId } from "../store/keys.ts";
+import type { Space } from "../store/space.ts";
 import type {
   Backend,
   BackendOptions,
@@ -64,13 +65,16 @@ export interface PlainFiles {
   /** Empty if there is no such directory. */
   list(directory: Path): Promise<Listed[]>;
   walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
-  /** In order, each atomically and durably. Gives the new tags, `undefined` for a deletion. */
+  /** Each atomically and durably; no two are to one path. Gives the new tags, `undefined` for a deletion. */
   commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]>;
 
   /** Narrows a grep down. Without it every file is read. */
   candidates?(directory: Path, query: TextQuery): Promise<Candidate[]>;
-  /** Runs a task while other writers wait. Needed where `commit` cannot compare and replace in one step. */
-  exclusive?<T>(task: () => Promise<T>): Promise<T>;
+  /**
+   * Runs a task while other writers wait. Needed where `commit` cannot compare and replace in one step.
+   * The task changes nothing outside `within`, so tasks for other parts of the tree may run beside it.
+   */
+  exclusive?<T>(task: () => Promise<T>, within: Path): Promise<T>;
   realPath?(path: Path, keepLast: boolean): Path;
   /** Removes the place itself, whose name may be its owner's, once an erasure has emptied it. */
   removeRoot?(): Promise<void>;
@@ -104,10 +108,15 @@ export abstract class PlainBackend implements Backend {
   /** Called for each view, so it must be cheap and do no network I/O. */
   protected abstract locate(scope: Scope): PlainLocation;
 
+  /** Where a location's history is kept. */
+  protected spaceOf(id: string): Space {
+    return { id: spaceId("mirror", [this.kind, fingerprint(id)]) };
+  }
+
   open(scope: Scope): Volume {
     const { id, files } = this.locate(scope);
     const { kind, lifetime, encoding } = this;
-    const space = { id: spaceId("mirror", [kind, fingerprint(id)]) };
+    const space = this.spaceOf(id);
     return new MirroredVolume({ ledger: scope.ledger, root: scope.root, space, files, kind, lifetime, encoding });
   }
 }

@@ -5,6 +5,7 @@ import {
   mkdirSync,
   readdirSync,
   readFileSync,
+  realpathSync,
   rmSync,
   statSync,
   symlinkSync,
@@ -14,9 +15,10 @@ import {
 import { dirname, join } from "node:path";
 import { FilesystemBackend, LIMITS, openStore, StoreBackend, Workspace } from "cairnfs";
 import { describe, expect, test, vi } from "vitest";
+import { fingerprint } from "../../src/core/hash.ts";
 import { failure, pathsOf, snapshot, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { threePlaces } from "../support/workspaces.ts";
+import { reopen, threePlaces } from "../support/workspaces.ts";
 
 function put(root, contents) {
   for (const [name, content] of Object.entries(contents)) {
@@ -249,6 +251,79 @@ describe("files that people also use", () => {
     }
     put(root, { a: "x" });
     expect(await files.read("/workspace/a")).toMatchObject({ version: 1 });
+  });
+
+  test("a user's own root that has gone is an outage too, in later views and after a restart", async () => {
+    const folder = scratchFolder();
+    const disk = { rootDir: join(folder, "homes/{userId}") };
+    const [first, restarted] = [await reopen(folder, { disk }), await reopen(folder, { disk })];
+    await first.as({ userId: "ann" }).write("/workspace/a", "x");
+    rmSync(join(folder, "homes/ann"), { recursive: true });
+    for (const workspace of [first, restarted]) {
+      await failure(workspace.as({ userId: "ann" }).ls("/workspace"), "unavailable");
+      await failure(workspace.as({ userId: "ann" }).read("/workspace/a"), "unavailable");
+      await failure(workspace.as({ userId: "ann" }).write("/workspace/b", "x"), "unavailable");
+    }
+    await first.as({ userId: "bob" }).write("/workspace/a", "x");
+    expect(readdirSync(join(folder, "homes"))).toEqual(["bob"]);
+
+    await restarted.erase({ userId: "bob" });
+    expect(await pathsOf(first.as({ userId: "bob" }).ls("/workspace"))).toEqual([]);
+  });
+
+  test.each([0, 300])("grep among %i other files finds UTF-16, and names all that is not text", async (others) => {
+    const { files, root } = await threePlaces();
+    put(root, Object.fromEntries(Array.from({ length: others }, (_, n) => [`other/${n}`, "nothing"])));
+    const utf16 = Buffer.from("\uFEFFWord 深色", "utf16le");
+    put(root, { le: utf16, be: Buffer.from(utf16).swap16(), plain: "Word 深色", marked: "\uFFFD" });
+    put(root, { gbk: Uint8Array.of(0xc9, 0xee, 0x0a), cut: Uint8Array.of(0x61, 0xe6, 0xb7) });
+    for (const pattern of ["word", "深色"]) {
+      expect(await files.grep(pattern, { ignoreCase: true })).toMatchObject({
+        matches: ["be", "le", "plain"].map((name) => ({ path: `/workspace/${name}`, text: "Word 深色" })),
+        skipped: ["/workspace/cut", "/workspace/gbk"],
+      });
+    }
+  });
+});
+
+describe("changes made at the same time", () => {
+  const names = Array.from({ length: 20 }, (_, n) => `d${n % 2}/${n}`);
+
+  test("share two commits, whoever makes them, and fail alone", async () => {
+    const { workspace, files, root } = await threePlaces();
+    await files.write("/workspace/taken", "x");
+    const commit = vi.spyOn(workspace.store.ledger.engine, "commit");
+    const writes = [...names, "taken"].map((name) =>
+      workspace.as({ userId: "bob", runId: name }).write(`/workspace/${name}`, name, { ifVersion: null }),
+    );
+    await failure(writes.pop(), "exists");
+    await Promise.all(writes);
+    expect(commit).toHaveBeenCalledTimes(2);
+    for (const name of names) {
+      expect(readFileSync(join(root, name), "utf8")).toBe(name);
+      expect((await workspace.explain(name)).changed).toEqual([{ path: `/workspace/${name}`, version: 1 }]);
+    }
+  });
+
+  test("can empty a folder and fill it, but not make one name a file and a folder", async () => {
+    const { files, root } = await threePlaces();
+    await files.write("/workspace/d/old", "x");
+    await Promise.all([files.delete("/workspace/d/old"), files.write("/workspace/d/new", "x")]);
+    expect(readdirSync(join(root, "d"))).toEqual(["new"]);
+    const file = files.write("/workspace/a", "x");
+    await failure(files.write("/workspace/a/b", "x"), "not_directory");
+    expect(await file).toMatchObject({ version: 1 });
+  });
+
+  test("leave temporary files after a crash only until their folder next changes", async () => {
+    const { files, root } = await threePlaces();
+    const leftovers = ["kept", "emptied"].flatMap((folder) =>
+      [0, 1, 2].map((n) => [`${folder}/.cairnfs-tmp-${fingerprint(realpathSync(root))}-${n}`, "half"]),
+    );
+    put(root, { ...Object.fromEntries(leftovers), "emptied/a": "x" });
+    await files.write("/workspace/kept/a", "x");
+    await files.delete("/workspace/emptied/a");
+    expect(readdirSync(root, { recursive: true })).toEqual(["kept", "kept/a"]);
   });
 });
 

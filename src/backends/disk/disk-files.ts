@@ -1,16 +1,16 @@
 import { closeSync, constants, fstatSync, openSync, readFile, readSync, type Stats } from "node:fs";
-import { join } from "node:path";
 import { promisify } from "node:util";
 import { CairnError } from "../../core/errors.ts";
-import { withFileLock } from "../../core/file-lock.ts";
 import { checkLimit } from "../../core/limits.ts";
 import type { Path } from "../../core/path.ts";
 import type { Candidate, Listed, TextQuery, WalkQuery } from "../backend.ts";
 import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../plain.ts";
+import { changeFiles } from "./changing.ts";
 import { diskError, unlessMissing } from "./host-errors.ts";
 import { DiskListing, tagOf, typeOf } from "./listing.ts";
-import { type DiskRoot, lstat, OWN_FILE_PREFIX } from "./root.ts";
-import { appendToFile, PERMISSION_BITS, removeEntry, replaceFile, syncFolder } from "./writing.ts";
+import type { DiskRoot } from "./root.ts";
+import { takeTurn } from "./turns.ts";
+import { PERMISSION_BITS } from "./writing.ts";
 
 /** Below this, a trip to the thread pool costs more than the read. */
 const SYNC_READ_BYTES = 1024 * 1024;
@@ -37,6 +37,7 @@ export class DiskFiles implements PlainFiles {
 
   /** A link is never followed here: the workspace has resolved it and checked the rules for where it leads. */
   async #at<T>(path: Path, operation: (hostPath: string, stats: Stats | undefined) => T | Promise<T>): Promise<T> {
+    if (!this.#root.isOpen) await this.#root.open();
     try {
       const { hostPath, stats } = this.#root.locate(path, true);
       if (!stats) this.#root.checkPresent();
@@ -99,57 +100,15 @@ export class DiskFiles implements PlainFiles {
     );
   }
 
-  async exclusive<T>(task: () => Promise<T>): Promise<T> {
-    this.#root.checkPresent();
-    return withFileLock(
-      join(this.#root.folder, `${OWN_FILE_PREFIX}lock`),
-      (error) => diskError(error, undefined),
-      task,
-    );
+  async exclusive<T>(task: () => Promise<T>, within: Path): Promise<T> {
+    return takeTurn(await this.#root.open(), within, task);
   }
 
   async removeRoot(): Promise<void> {
     this.#root.removeIfEmpty();
   }
 
-  async commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]> {
-    const tags: (string | undefined)[] = [];
-    const changedFolders = new Set<string>();
-    for (const change of changes) {
-      tags.push(
-        await this.#at(change.path, (hostPath, existing) => this.#apply(change, hostPath, existing, changedFolders)),
-      );
-    }
-    for (const folder of changedFolders) {
-      if (lstat(folder)) await syncFolder(folder).catch((error) => Promise.reject(diskError(error, changes[0]?.path)));
-    }
-    return tags;
-  }
-
-  async #apply(
-    { path, bytes, appendAt, ifTag, like, mode }: PlainChange,
-    hostPath: string,
-    existing: Stats | undefined,
-    changedFolders: Set<string>,
-  ): Promise<string | undefined> {
-    const { folder: root } = this.#root;
-    if (ifTag !== undefined && ifTag !== (existing ? tagOf(existing) : null)) {
-      throw new CairnError("conflict", {
-        path,
-        hint: "Another program changed it. Read it again, then repeat the change.",
-      });
-    }
-    if (!bytes) {
-      if (existing) changedFolders.add(removeEntry(root, hostPath, existing));
-      return undefined;
-    }
-    if (appendAt !== undefined && existing) {
-      await appendToFile(hostPath, bytes, appendAt, existing);
-    } else {
-      const model = mode === undefined ? like && this.#root.locate(like, true).stats : { mode };
-      for (const folder of await replaceFile(root, hostPath, bytes, existing, model)) changedFolders.add(folder);
-    }
-    const written = lstat(hostPath);
-    return written && tagOf(written);
+  commit(changes: readonly PlainChange[]): Promise<(string | undefined)[]> {
+    return changeFiles(this.#root, changes);
   }
 }

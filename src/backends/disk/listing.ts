@@ -16,6 +16,9 @@ interface Child {
 }
 
 const ORDINARY_NAME = /^[ -~]+$/;
+/** Reading this much takes about as long as starting ripgrep. */
+const FEW_FILES = 200;
+const FEW_BYTES = 2 * 1024 * 1024;
 
 export const tagOf = (stats: Stats): string => `${stats.ino}-${stats.size}-${stats.mtimeMs}-${stats.ctimeMs}`;
 
@@ -80,14 +83,18 @@ export class DiskListing {
   }
 
   async walk(folder: string, directory: Path, query: WalkQuery): Promise<Listed[]> {
-    const honoursGitignore = !query.everything && (query.gitignore ?? this.#gitignore);
-    if (!honoursGitignore) return this.#walkAll(folder, directory, query);
+    if (!this.#honoursGitignore(query)) return this.#walkAll(folder, directory, query);
     const { names, complete } = await ripgrep(folder, ["--files"], true, query.signal);
     if (!complete) query.skip(directory);
     return this.#accepted(folder, names, query).flatMap(({ path, hostPath }) => listed(path, lstat(hostPath)) ?? []);
   }
 
-  async #walkAll(top: string, topPath: Path, query: WalkQuery): Promise<Listed[]> {
+  #honoursGitignore({ everything, gitignore = this.#gitignore }: WalkQuery): boolean {
+    return gitignore && !everything;
+  }
+
+  /** It stops once it has found more than `limit`. */
+  async #walkAll(top: string, topPath: Path, query: WalkQuery, limit = Infinity): Promise<Listed[]> {
     const found: Listed[] = [];
     const pacer = new Pacer(query.signal);
     const pending = [{ hostPath: top, path: topPath }];
@@ -111,7 +118,7 @@ export class DiskListing {
             query.everything && !child.dirent.isFile()
               ? { path: child.path, type: "other" as const, size: 0 }
               : this.#describe(child);
-          if (entry && entry.type !== "directory") found.push(entry);
+          if (entry && entry.type !== "directory" && found.push(entry) > limit) return found;
           if (pacer.due) await pacer.rest();
         }
       }
@@ -122,10 +129,25 @@ export class DiskListing {
 
   async candidates(folder: string, directory: Path, query: TextQuery): Promise<Candidate[]> {
     const proposing = this.#encoding === UTF8 ? proposalArguments(query) : undefined;
-    const proposed = proposing && (await ripgrep(folder, proposing, query.gitignore ?? this.#gitignore, query.signal));
+    const gitignore = this.#honoursGitignore(query);
+    const few = proposing && !gitignore ? await this.#allIfFew(folder, directory, query) : undefined;
+    const proposed = proposing && !few ? await ripgrep(folder, proposing, gitignore, query.signal) : undefined;
     if (proposed?.complete) return this.#accepted(folder, proposed.names, query);
     // Reading every file also finds out which ones ripgrep could not.
-    return (await this.walk(folder, directory, query)).filter((entry) => !entry.real);
+    return (few ?? (await this.walk(folder, directory, query))).filter((entry) => !entry.real);
+  }
+
+  async #allIfFew(folder: string, directory: Path, query: WalkQuery): Promise<Listed[] | undefined> {
+    const unreadable: Path[] = [];
+    const found = await this.#walkAll(
+      folder,
+      directory,
+      { ...query, skip: (path) => unreadable.push(path) },
+      FEW_FILES,
+    );
+    if (found.length > FEW_FILES || found.reduce((sum, { size }) => sum + size, 0) > FEW_BYTES) return undefined;
+    for (const path of unreadable) query.skip(path);
+    return found;
   }
 
   #accepted(folder: string, names: readonly string[], query: WalkQuery): { path: Path; hostPath: string }[] {

@@ -4,23 +4,17 @@ import type { TextQuery } from "../backend.ts";
 
 const loadTools = onFirstUse(() => Promise.all([import("node:child_process"), import("@vscode/ripgrep")]));
 
-/** Nearly every binary file has this byte, and UTF-8 never does. */
-const SURELY_BINARY = String.raw`\xFF`;
-/** An encoding other than UTF-8 hides non-ASCII words, so those searches also look for its traces. */
-const NOT_UTF8 = String.raw`(?:^|[\x00-\x7F])[\x80-\xBF]|[\xC0\xC1\xF5-\xFF]|[\xC2-\xF4](?:[^\x80-\xBF]|$)|[\xC2-\xDF][\x80-\xBF]{2}|[\xE0-\xF4][\x80-\xBF](?:[^\x80-\xBF]|$)`;
+/** ripgrep decodes each file as UTF-8, or as its byte order mark says, and puts this for what does not decode. */
+const REPLACEMENT_CHARACTER = "\uFFFD";
+
+const asBytePattern = (text: string): string => Buffer.from(text).toString("hex").replace(/../g, "\\x$&");
 
 /** Arguments that propose every file that may match or is not text. Nothing if the query rules no file out. */
 export function proposalArguments({ literals, ignoreCase }: TextQuery): string[] | undefined {
   const needles = literals.map((strings) => strings.reduce((a, b) => (b.length > a.length ? b : a), ""));
   if (needles.includes("")) return undefined;
-  const sources = needles.map((needle) => Buffer.from(needle).toString("hex").replace(/../g, "\\x$&"));
-  const notText = needles.some((needle) => /[^\0-\x7f]/.test(needle)) ? NOT_UTF8 : SURELY_BINARY;
-  return [
-    "--files-with-matches",
-    "--text",
-    "--regexp",
-    `(?${ignoreCase ? "i" : ""}-u)${[...sources, notText].join("|")}`,
-  ];
+  const pattern = [...needles, REPLACEMENT_CHARACTER].map(asBytePattern).join("|");
+  return ["--files-with-matches", "--text", "--encoding=utf-8", "--regexp", `(?${ignoreCase ? "i" : ""}-u)${pattern}`];
 }
 
 /** The paths that ripgrep prints, relative to `folder`, and whether it could read everything. It follows no link. */

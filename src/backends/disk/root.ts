@@ -1,5 +1,15 @@
-import { lstatSync, mkdirSync, readdirSync, readlinkSync, realpathSync, rmdirSync, type Stats } from "node:fs";
+import {
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  readlinkSync,
+  realpathSync,
+  rmdirSync,
+  type Stats,
+} from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
+import { syncPaths } from "../../core/disk-sync.ts";
 import { CairnError } from "../../core/errors.ts";
 import { type Path, segmentsOf, tryParsePath } from "../../core/path.ts";
 import { diskError, unlessMissing } from "./host-errors.ts";
@@ -12,6 +22,19 @@ const MAX_DANGLING_LINKS = 40;
 
 export function lstat(hostPath: string): Stats | undefined {
   return unlessMissing(() => lstatSync(hostPath, { throwIfNoEntry: false }));
+}
+
+/** Creates a folder and those that lead to it. Gives the folders that gained an entry. */
+export function makeFolder(folder: string): string[] {
+  const first = mkdirSync(folder, { recursive: true });
+  const parents: string[] = [];
+  for (let created = folder; first && created.length >= first.length; created = dirname(created))
+    parents.push(dirname(created));
+  return parents;
+}
+
+function gone(): CairnError {
+  return new CairnError("unavailable", { hint: "The folder behind this route is gone." });
 }
 
 function isInside(hostPath: string, folder: string): boolean {
@@ -38,18 +61,42 @@ function resolveLinks(hostPath: string, hops = 0): string {
 export class DiskRoot {
   readonly #given: string;
   readonly #hidden: readonly string[];
+  readonly #heldFiles: (() => Promise<boolean>) | undefined;
+  readonly #unsyncedParents: string[] = [];
   #real: string | undefined;
 
-  constructor(folder: string, hidden: readonly string[]) {
+  /** @param heldFiles Asked about a missing folder, which is created only if it held none. */
+  constructor(folder: string, hidden: readonly string[], heldFiles?: () => Promise<boolean>) {
     this.#given = folder;
     this.#hidden = hidden;
+    this.#heldFiles = heldFiles;
   }
 
-  /** Created on first use. */
+  get isOpen(): boolean {
+    return this.#real !== undefined;
+  }
+
+  /** With links resolved. It is created on first use, or by `open` if `heldFiles` must be asked first. */
   get folder(): string {
+    return this.#real ?? this.#resolve({ create: !this.#heldFiles });
+  }
+
+  /** Gives the folder, which exists. */
+  async open(): Promise<string> {
+    if (!this.isOpen && !existsSync(this.#given) && (await this.#heldFiles?.())) throw gone();
+    const folder = this.#real ?? this.#resolve({ create: true });
+    this.checkPresent();
+    await syncPaths(this.#unsyncedParents.splice(0), "folder").catch((error) =>
+      Promise.reject(diskError(error, undefined)),
+    );
+    return folder;
+  }
+
+  #resolve({ create }: { create: boolean }): string {
     try {
-      if (this.#real === undefined) mkdirSync(this.#given, { recursive: true });
-      this.#real ??= realpathSync.native(this.#given);
+      if (!create) return resolveLinks(this.#given);
+      this.#unsyncedParents.push(...makeFolder(this.#given));
+      this.#real = realpathSync.native(this.#given);
       return this.#real;
     } catch (cause) {
       throw new CairnError("unavailable", { hint: "The folder behind this route cannot be opened or created.", cause });
@@ -58,7 +105,7 @@ export class DiskRoot {
 
   /** A root that has gone, as an unmounted disk does, must not look like an empty one. */
   checkPresent(): void {
-    if (!lstat(this.folder)) throw new CairnError("unavailable", { hint: "The folder behind this route is gone." });
+    if (!lstat(this.folder)) throw gone();
   }
 
   /** The next use creates it afresh. */
@@ -84,7 +131,7 @@ export class DiskRoot {
     return tryParsePath(`/${hostPath.slice(this.folder.length).replaceAll(sep, "/").replace(/^\//, "")}`);
   }
 
-  /** Resolves every link on the way, or with `keepLast` all but the last name, whose stats it then gives too. */
+  /** Resolves every link on the way, or with `keepLast` all but the last name. The stats are of that name itself. */
   locate(path: Path, keepLast: boolean): { hostPath: string; real: Path; stats: Stats | undefined } {
     if (sep === "\\" && /[\\:]/.test(path))
       throw new CairnError("invalid_path", { path, hint: "Names here cannot hold \\ or :." });
@@ -92,9 +139,10 @@ export class DiskRoot {
       const spelled = NOT_ASCII.test(path)
         ? segmentsOf(path).reduce((folder, name) => join(folder, spelledOnDisk(folder, name)), this.folder)
         : join(this.folder, path.slice(1));
-      const stats = keepLast ? lstat(spelled) : undefined;
-      const endsInLink = stats?.isSymbolicLink();
-      const hostPath = endsInLink ? join(resolveLinks(dirname(spelled)), basename(spelled)) : resolveLinks(spelled);
+      const stats = lstat(spelled);
+      // A failing realpath costs an exception, so it is not asked about what is known to be missing.
+      const keepsName = !stats || (keepLast && stats.isSymbolicLink());
+      const hostPath = keepsName ? join(resolveLinks(dirname(spelled)), basename(spelled)) : resolveLinks(spelled);
       const real = this.pathOf(hostPath);
       if (!real)
         throw new CairnError("denied", {

@@ -1,74 +1,99 @@
-import { accessSync, constants, mkdirSync, renameSync, rmdirSync, rmSync, type Stats, unlinkSync } from "node:fs";
-import { open } from "node:fs/promises";
+import {
+  closeSync,
+  constants,
+  fchmodSync,
+  fchownSync,
+  fdatasync,
+  ftruncateSync,
+  openSync,
+  readdirSync,
+  rmdirSync,
+  rmSync,
+  type Stats,
+  unlinkSync,
+  writeFile,
+  writeFileSync,
+} from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { syncDescriptor } from "../../core/disk-sync.ts";
 import { systemCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import { OWN_FILE_PREFIX } from "./root.ts";
+import { lstat, OWN_FILE_PREFIX } from "./root.ts";
 
 export const PERMISSION_BITS = 0o777;
+/** Below this, a trip to the thread pool costs more than the write. */
+const SYNC_WRITE_BYTES = 128 * 1024;
 
-/** One name per root is enough under its lock, and what a crash leaves is replaced by the next write. */
-function temporaryIn(folder: string, root: string): string {
-  return join(folder, `${OWN_FILE_PREFIX}tmp-${fingerprint(root)}`);
+export interface Permissions {
+  mode: number;
+  uid?: number;
+  gid?: number;
 }
 
-export async function syncFolder(folder: string): Promise<void> {
-  if (process.platform === "win32") return;
-  const handle = await open(folder, "r");
-  await handle.sync().finally(() => handle.close());
+async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
+  if (bytes.length <= SYNC_WRITE_BYTES) writeFileSync(descriptor, bytes);
+  else await promisify(writeFile)(descriptor, bytes);
 }
 
-/** Readers see the old content or the new. Gives the folders that must be synced for it to last. */
-export async function replaceFile(
-  root: string,
-  file: string,
-  bytes: Uint8Array,
-  existing: Stats | undefined,
-  like: { mode: number; uid?: number; gid?: number } | undefined = existing,
-): Promise<string[]> {
-  // A rename would go straight past the file's own write protection.
-  if (existing) accessSync(file, constants.W_OK);
-  const folder = dirname(file);
-  const firstCreated = mkdirSync(folder, { recursive: true });
-  const temporary = temporaryIn(folder, root);
-  rmSync(temporary, { force: true });
-  const handle = await open(temporary, "wx", like ? 0o600 : 0o666);
-  try {
-    await handle.writeFile(bytes);
-    if (like && process.getuid?.() === 0) await handle.chown(like.uid ?? -1, like.gid ?? -1);
-    if (like) await handle.chmod(like.mode & PERMISSION_BITS);
-    await handle.sync();
-    await handle.close();
-    renameSync(temporary, file);
-  } catch (error) {
-    await handle.close();
-    rmSync(temporary, { force: true });
-    throw error;
+/** Roots may nest, and each has a lock of its own. */
+const temporaryPrefix = (root: string): string => `${OWN_FILE_PREFIX}tmp-${fingerprint(root)}-`;
+
+/** A folder's temporary files are numbered, and number 0 is the first to come and the last to go. */
+function removeLeftovers(folder: string, prefix: string): void {
+  if (!lstat(join(folder, `${prefix}0`))) return;
+  const leftovers = readdirSync(folder).filter((name) => name.startsWith(prefix));
+  for (const name of leftovers.sort().reverse()) rmSync(join(folder, name), { force: true });
+}
+
+/** Names the temporary files of one batch, under the root's lock. What a crash left in their folders goes first. */
+export class TemporaryNames {
+  readonly #prefix: string;
+  readonly #counts = new Map<string, number>();
+
+  constructor(root: string) {
+    this.#prefix = temporaryPrefix(root);
   }
-  const changed = [folder];
-  for (let created = folder; firstCreated && created.length >= firstCreated.length; created = dirname(created))
-    changed.push(dirname(created));
-  return changed;
+
+  nextIn(folder: string): string {
+    const count = this.#counts.get(folder) ?? 0;
+    if (count === 0) removeLeftovers(folder, this.#prefix);
+    this.#counts.set(folder, count + 1);
+    return join(folder, this.#prefix + count);
+  }
+}
+
+export async function writeSynced(file: string, bytes: Uint8Array, like: Permissions | undefined): Promise<void> {
+  const descriptor = openSync(file, "wx", like ? 0o600 : 0o666);
+  try {
+    // This also lets the files that start together all be written before any is synced, which is several times faster.
+    await writeAll(descriptor, bytes);
+    if (like && process.getuid?.() === 0) fchownSync(descriptor, like.uid ?? -1, like.gid ?? -1);
+    if (like) fchmodSync(descriptor, like.mode & PERMISSION_BITS);
+    await syncDescriptor(descriptor);
+  } finally {
+    closeSync(descriptor);
+  }
 }
 
 /** In place, so that it costs only the new bytes. A failed append is cut off again. */
 export async function appendToFile(file: string, bytes: Uint8Array, at: number, existing: Stats): Promise<void> {
-  const handle = await open(file, constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW);
+  const descriptor = openSync(file, constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW);
   try {
-    if (existing.size > at) await handle.truncate(at);
-    await handle.writeFile(bytes);
-    await handle.datasync();
+    if (existing.size > at) ftruncateSync(descriptor, at);
+    await writeAll(descriptor, bytes);
+    await promisify(fdatasync)(descriptor);
   } catch (error) {
-    await handle.truncate(at);
+    ftruncateSync(descriptor, at);
     throw error;
   } finally {
-    await handle.close();
+    closeSync(descriptor);
   }
 }
 
 function removeIfEmpty(folder: string, root: string): boolean {
   try {
-    rmSync(temporaryIn(folder, root), { force: true });
+    removeLeftovers(folder, temporaryPrefix(root));
     rmdirSync(folder);
     return true;
   } catch (error) {
