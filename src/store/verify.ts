@@ -38,7 +38,18 @@ export interface Verification {
 
 type Versioned = JournalEvent & { key: string; version: number };
 
+/** A version that agrees with its journal entry, and the bytes that it says it has. */
+type Claim = { change: Versioned; piece: Piece };
+
 const VERSIONS_PER_GET = 200;
+const BYTES_PER_GET = 1024 * 1024;
+
+const sameContent = (a: Content, b: Content | undefined): boolean =>
+  a.hash === b?.hash &&
+  a.size === b.size &&
+  a.text === b.text &&
+  a.since === b.since &&
+  JSON.stringify(a.shape) === JSON.stringify(b.shape);
 
 export async function journalHead(ledger: Ledger): Promise<JournalHead> {
   await ledger.flush();
@@ -143,6 +154,8 @@ class SpaceCheck {
     const rows = await this.#ledger.engine.get(
       changes.map(({ key, version }) => keys.version(this.#space, key, version)),
     );
+    const claims: Claim[] = [];
+    let bytes = 0;
     for (const [index, change] of changes.entries()) {
       const record = parseRecord<VersionRecord>(rows[index]?.value);
       const before = this.#newest.get(change.key);
@@ -152,28 +165,35 @@ class SpaceCheck {
       if (!record) this.#missing.push(this.#problem("content", "This version was removed from history.", change));
       else if (hash !== change.hash || record.content?.hash !== hash)
         this.report("content", "This version differs from its journal entry.", change);
-      else if (piece && !(await this.#isSound(piece)))
-        this.#missing.push(this.#problem("content", "This version's content was altered or removed.", change));
-      if (this.#pacer.due) await this.#pacer.rest();
+      else if (piece && (piece.text !== undefined || !this.#soundBlobs.has(piece.hash))) {
+        claims.push({ change, piece });
+        bytes += piece.size;
+      }
+      if (bytes < BYTES_PER_GET) continue;
+      await this.#checkContents(claims.splice(0));
+      bytes = 0;
     }
+    await this.#checkContents(claims);
   }
 
-  async #isSound(piece: Piece): Promise<boolean> {
-    if (piece.text === undefined && this.#soundBlobs.has(piece.hash)) return true;
+  /** Together, and one by one only to tell which are damaged. */
+  async #checkContents(claims: readonly Claim[]): Promise<void> {
+    if (this.#pacer.due) await this.#pacer.rest();
+    const pieces = claims.map(({ piece }) => piece);
     try {
-      await this.#ledger.contents.readPieces(keys.blobs(this.#space), [piece]);
+      await this.#ledger.contents.readPieces(keys.blobs(this.#space), pieces);
+      for (const { text, hash } of pieces) if (text === undefined) this.#soundBlobs.add(hash);
     } catch (error) {
-      if (hasCode(error, "corrupt")) return false;
-      throw error;
+      if (!hasCode(error, "corrupt")) throw error;
+      for (const claim of claims) {
+        if (claims.length > 1) await this.#checkContents([claim]);
+        else this.#missing.push(this.#problem("content", "This version's content was altered or removed.", claim.change));
+      }
     }
-    if (piece.text === undefined) this.#soundBlobs.add(piece.hash);
-    return true;
   }
 
   async #checkItems(): Promise<Problem[]> {
     const problems: Problem[] = [];
-    const essence = (content: Content | undefined): string =>
-      JSON.stringify([content?.hash, content?.size, content?.text, content?.since, content?.shape]);
     for await (const rows of this.#ledger.pages(keys.items(this.#space))) {
       for (const row of rows) {
         const { key, isDirectory } = parseItemRow(this.#space, row.key);
@@ -181,7 +201,7 @@ class SpaceCheck {
         const item = parseRecord<ItemRecord>(row.value);
         const newest = this.#newest.get(key);
         this.#newest.delete(key);
-        if (item.version === newest?.version && essence(item) === essence(newest.content)) continue;
+        if (item.version === newest?.version && sameContent(item, newest.content)) continue;
         problems.push(
           this.#problem("content", "The item differs from its newest journal entry.", { key, version: item.version }),
         );
