@@ -1,6 +1,6 @@
-import type { EntryType, Volume } from "../backends/backend.ts";
+import type { EntryType, OpenFile, Volume } from "../backends/backend.ts";
 import { checkIfVersion, checkOptions } from "../core/arguments.ts";
-import { Pacer } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { byPath } from "../core/order.ts";
@@ -30,6 +30,8 @@ interface Member {
   size: number;
   volume: Volume;
 }
+
+const FILES_AT_ONCE = 32;
 
 function aliasOf(path: Path, target: Target, rawPath: unknown): Path | undefined {
   const named = parsePath(rawPath);
@@ -148,16 +150,20 @@ export async function transfer(
   const writes: PlannedStep[] = [];
   const deletes = members.filter((member) => member.type === "other").map(deletion);
   const pacer = new Pacer();
-  for (const { member, destination, step } of placed) {
-    const { bytes, key, item } = await openFile(member.volume, member.path);
-    const volume = view.volumeForFile(destination);
-    const details = { from: member.path, fromVersion: item.version, to: destination.path };
-    const like = volume === member.volume ? member.path : undefined;
-    const ifVersion = overwrite ? undefined : null;
-    if (!arrived.has(member))
-      writes.push({ ...step, volume, action, bytes, like, details, ifVersion, inherits: { shape: item.shape } });
-    deletes.push({ ...deletion(member), ifVersion: item.version, details });
-    if (action === "copy") await view.note([readEvent(action, member.path, member.volume.space.id, key, item.version)]);
+  for (const batch of chunksOf(placed, FILES_AT_ONCE)) {
+    const opened = await Promise.all(batch.map(({ member }) => openFile(member.volume, member.path)));
+    for (const [index, { member, destination, step }] of batch.entries()) {
+      const { bytes, key, item } = opened[index] as OpenFile;
+      const volume = view.volumeForFile(destination);
+      const details = { from: member.path, fromVersion: item.version, to: destination.path };
+      const like = volume === member.volume ? member.path : undefined;
+      const ifVersion = overwrite ? undefined : null;
+      if (!arrived.has(member))
+        writes.push({ ...step, volume, action, bytes, like, details, ifVersion, inherits: { shape: item.shape } });
+      deletes.push({ ...deletion(member), ifVersion: item.version, details });
+      if (action === "copy")
+        await view.note([readEvent(action, member.path, member.volume.space.id, key, item.version)]);
+    }
     if (pacer.due) await pacer.rest();
   }
   await carryOut(view, {
