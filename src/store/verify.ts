@@ -187,7 +187,8 @@ class SpaceCheck {
       if (!hasCode(error, "corrupt")) throw error;
       for (const claim of claims) {
         if (claims.length > 1) await this.#checkContents([claim]);
-        else this.#missing.push(this.#problem("content", "This version's content was altered or removed.", claim.change));
+        else
+          this.#missing.push(this.#problem("content", "This version's content was altered or removed.", claim.change));
       }
     }
   }

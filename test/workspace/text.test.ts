@@ -1,0 +1,55 @@
+import { applyPatch } from "diff";
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { tryDecode, UTF8 } from "../../src/core/text.ts";
+import { times } from "../../src/testing/fixtures.ts";
+import { unifiedDiff } from "../../src/workspace/diff.ts";
+
+const diffOf = (before, after) => unifiedDiff("/a", Buffer.from(before), Buffer.from(after), UTF8);
+const LONG = times(3000, (index) => `第 ${index + 1} 行 😀\n`).join("");
+
+test("UTF-8 decodes exactly as a strict TextDecoder does", () => {
+  const piece = fc.oneof(
+    { weight: 8, arbitrary: fc.string({ unit: "binary" }).map((text) => Buffer.from(text)) },
+    fc.constant(Buffer.from("\uFEFF")),
+    fc.uint8Array({ max: 0xfd, maxLength: 3 }),
+  );
+  const strictly = (bytes) => {
+    try {
+      return new TextDecoder(UTF8, { fatal: true }).decode(bytes);
+    } catch {
+      return undefined;
+    }
+  };
+  fc.assert(
+    fc.property(fc.array(piece, { maxLength: 4 }), (pieces) => {
+      const bytes = new Uint8Array(Buffer.concat(pieces));
+      expect(tryDecode(bytes)).toBe(strictly(bytes));
+    }),
+    { numRuns: 2000 },
+  );
+});
+
+test("a change in the middle of a long file has its line numbers and its context", () => {
+  const lines = [
+    "@@ -1497,7 +1497,7 @@",
+    " 第 1497 行 😀",
+    " 第 1498 行 😀",
+    " 第 1499 行 😀",
+    "-第 1500 行 😀",
+    "+改",
+  ];
+  expect(diffOf(LONG, LONG.replace("第 1500 行 😀", "改")).split("\n").slice(2, 8)).toEqual(lines);
+});
+
+test("the diff of any cut and insertion turns the old text into the new", () => {
+  const texts = fc.constantFrom(LONG, LONG.trimEnd(), "same\n".repeat(5000), "x".repeat(20_000));
+  const inserted = fc.constantFrom("", "\n", "new", "same\n", "a\nb\n");
+  fc.assert(
+    fc.property(texts, fc.nat(50_000), fc.nat(200), inserted, (before, at, cut, text) => {
+      const after = (before.slice(0, at) + text + before.slice(at + cut)).toWellFormed();
+      expect(applyPatch(before, diffOf(before, after))).toBe(after);
+    }),
+    { numRuns: 300 },
+  );
+});
