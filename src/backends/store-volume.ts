@@ -10,7 +10,6 @@ import { expiryAfter, sweepExpired } from "../store/expiry.ts";
 import { isPathKey, keys, parseItemRow, prefixRange } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type ItemRecord, isLive, parseRecord } from "../store/records.ts";
-import { signatureFilter } from "../store/signature.ts";
 import type { Space } from "../store/space.ts";
 import { shapeAfterChange } from "../store/values.ts";
 import type {
@@ -181,10 +180,9 @@ export class StoreVolume implements StagingVolume {
 
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const indexed = this.encoding === UTF8;
-    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root), indexed);
-    const mayMatch = signatureFilter(query.literals);
-    const possible = indexed ? entries.filter(({ signature }) => !signature || mayMatch(signature)) : entries;
-    return this.#select(entries, possible, query, (path, { key, item }) => ({
+    const inner = stripRoot(directory, this.#root);
+    const { rivals, possible } = await this.#ledger.catalogs.search(this.space.id, inner, indexed ? query.literals : [[]]);
+    return this.#select(rivals, possible, query, (path, { key, item }) => ({
       path,
       binary: indexed && item.binary,
       state: stateOf(key, item),
@@ -192,7 +190,7 @@ export class StoreVolume implements StagingVolume {
   }
 
   #select<T>(
-    all: readonly CatalogEntry[],
+    rivals: readonly CatalogEntry[],
     from: readonly CatalogEntry[],
     query: WalkQuery,
     make: (path: Path, entry: CatalogEntry) => T,
@@ -201,7 +199,7 @@ export class StoreVolume implements StagingVolume {
     const selected: T[] = [];
     let topNames: Set<string> | undefined;
     const isTaken = (name: Path): boolean => {
-      topNames ??= new Set(all.flatMap(({ key, isPath }) => (isPath ? key.split("/", 2).join("/") : [])));
+      topNames ??= new Set(rivals.flatMap(({ key, isPath }) => (isPath ? key.split("/", 2).join("/") : [])));
       return topNames.has(name);
     };
     for (const entry of from) {

@@ -1,151 +1,130 @@
-import { LRUCache } from "lru-cache";
-import { chunksOf, KeyedQueue } from "../core/concurrency.ts";
 import { compareText } from "../core/order.ts";
-import { ancestorsOf, type Path, prefixOf, ROOT } from "../core/path.ts";
+import { type Path, prefixOf, ROOT } from "../core/path.ts";
 import type { Row } from "../engines/engine.ts";
-import { isPathKey, keys, parseItemRow, type SpaceId } from "./keys.ts";
-import type { Ledger } from "./ledger.ts";
-import { type Head, type ItemRecord, type PageRecord, parseRecord } from "./records.ts";
+import { isPathKey } from "./keys.ts";
+import { type ItemRecord, parseRecord } from "./records.ts";
+import { type Literals, signatureOf } from "./signature.ts";
+import { SignatureTable } from "./signature-table.ts";
 
 export interface CatalogEntry {
   readonly key: string;
   readonly isPath: boolean;
   /** It may have expired. */
   readonly item: ItemRecord;
-  readonly signature: Uint8Array | undefined;
 }
 
-interface Catalog {
-  directory: Path;
-  withSignatures: boolean;
-  /** The journal position that it is at least as new as. */
-  chain: string;
-  seq: number;
-  /** Sorted by key. Replaced, never changed, so that a reader may keep it. */
-  entries: readonly CatalogEntry[];
-  bytes: number;
-}
+const ENTRY_OVERHEAD_BYTES = 200;
 
-const ENTRY_OVERHEAD_BYTES = 400;
-const KEYS_PER_GET = 500;
+/** Without its signature. */
+export const entryBytes = ({ key, value }: Row): number => ENTRY_OVERHEAD_BYTES + key.length + value.length;
 
-function sizeOf({ key, item, signature }: CatalogEntry): number {
-  return ENTRY_OVERHEAD_BYTES + key.length + (item.text?.length ?? 0) + (signature?.length ?? 0);
+/** Most entries are ruled out by their name or their signature, so a record is parsed only when it is asked for. */
+class Entry implements CatalogEntry {
+  readonly key: string;
+  readonly isPath: boolean;
+  readonly bytes: number;
+  /** In the catalog's signature table. */
+  place = 0;
+  #record: string | ItemRecord;
+
+  constructor(key: string, isPath: boolean, row: Row) {
+    this.key = key;
+    this.isPath = isPath;
+    this.bytes = entryBytes(row);
+    this.#record = row.value;
+  }
+
+  get item(): ItemRecord {
+    if (typeof this.#record === "string") this.#record = parseRecord<ItemRecord>(this.#record);
+    return this.#record;
+  }
 }
 
 /** The index of the first entry whose key is not less than `key`. */
-function lowerBound(entries: readonly CatalogEntry[], key: string): number {
+function lowerBound(entries: readonly Entry[], key: string): number {
   let [low, high] = [0, entries.length];
   while (low < high) {
     const middle = (low + high) >>> 1;
-    if (compareText((entries[middle] as CatalogEntry).key, key) < 0) low = middle + 1;
+    if (compareText((entries[middle] as Entry).key, key) < 0) low = middle + 1;
     else high = middle;
   }
   return low;
 }
 
-function entryOf(key: string, row: Row): CatalogEntry {
-  // The copy comes from Node's pool, which costs far less memory than an allocation for each signature.
-  return { key, isPath: isPathKey(key), item: parseRecord(row.value), signature: row.data && Buffer.from(row.data) };
-}
+/** An in-process copy of the item records beneath one directory. */
+export class Catalog {
+  readonly directory: Path;
+  readonly #signatures: SignatureTable<Entry> | undefined;
+  /** Sorted by key. Once it has been given out it is replaced, never changed, so that a reader may keep it. */
+  #entries: Entry[] = [];
+  #entryBytes = ENTRY_OVERHEAD_BYTES;
 
-const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): string =>
-  `${Number(withSignatures)}${space}${directory}`;
-
-/**
- * In-process copies of the item records beneath a directory, for glob and grep.
- * Each use compares the space's head and replays the journal since, so other processes' writes always show.
- */
-export class Catalogs {
-  readonly #ledger: Ledger;
-  readonly #cache: LRUCache<string, Catalog>;
-  readonly #refreshes = new KeyedQueue();
-
-  constructor(ledger: Ledger, cacheBytes: number) {
-    this.#ledger = ledger;
-    this.#cache = new LRUCache({ maxSize: cacheBytes, sizeCalculation: (catalog) => catalog.bytes });
+  constructor(directory: Path, withSignatures: boolean) {
+    this.directory = directory;
+    this.#signatures = withSignatures ? new SignatureTable() : undefined;
   }
 
-  /** Sorted by key. An entry stays the same object for as long as its item is unchanged and cached. */
-  entries(space: SpaceId, directory: Path, withSignatures: boolean): Promise<readonly CatalogEntry[]> {
-    return this.#refreshes.run(space, async () => {
-      const head = await this.#ledger.head(space);
-      if (!head) return [];
-      const cached = this.#covering(space, directory, withSignatures);
-      const catalog =
-        (cached && (await this.#caughtUp(space, cached, head))) ??
-        (await this.#load(space, directory, withSignatures, head));
-      if (catalog !== cached) this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), catalog);
-      if (catalog.directory === directory) return catalog.entries;
-      // "0" follows "/".
-      const [start, end] = [prefixOf(directory), `${directory}0`].map((key) => lowerBound(catalog.entries, key));
-      return catalog.entries.slice(start, end).filter((entry) => entry.isPath);
-    });
+  get withSignatures(): boolean {
+    return this.#signatures !== undefined;
   }
 
-  clear(): void {
-    this.#cache.clear();
+  get size(): number {
+    return this.#entries.length;
   }
 
-  #covering(space: SpaceId, directory: Path, withSignatures: boolean): Catalog | undefined {
-    for (const covering of [ROOT, ...ancestorsOf(directory).reverse(), directory]) {
-      const found =
-        this.#cache.get(cacheKey(space, covering, true)) ??
-        (withSignatures ? undefined : this.#cache.get(cacheKey(space, covering, false)));
-      if (found) return found;
-    }
-    return undefined;
+  get bytes(): number {
+    return this.#entryBytes + (this.#signatures?.bytes ?? 0);
   }
 
-  async #load(space: SpaceId, directory: Path, withSignatures: boolean, head: Head): Promise<Catalog> {
-    const entries: CatalogEntry[] = [];
-    let bytes = ENTRY_OVERHEAD_BYTES;
-    for await (const rows of this.#ledger.pages(keys.descendants(space, directory), { withData: withSignatures })) {
-      for (const row of rows) {
-        const { key, isDirectory } = parseItemRow(space, row.key);
-        if (isDirectory) continue;
-        const entry = entryOf(key, row);
-        entries.push(entry);
-        bytes += sizeOf(entry);
-      }
-    }
-    entries.sort((a, b) => compareText(a.key, b.key));
-    if (withSignatures) this.#cache.delete(cacheKey(space, directory, false));
-    return { directory, withSignatures, chain: head.id, seq: head.seq, entries, bytes };
+  covers(key: string): boolean {
+    return this.directory === ROOT || (key.startsWith(prefixOf(this.directory)) && isPathKey(key));
   }
 
-  /** Nothing, and the catalog is dropped, if loading afresh is the only way or the cheaper one. */
-  async #caughtUp(space: SpaceId, catalog: Catalog, head: Head): Promise<Catalog | undefined> {
-    const behind = head.seq - catalog.seq;
-    if (catalog.chain !== head.id || behind < 0 || behind > 16 + catalog.entries.length / 4) {
-      this.#cache.delete(cacheKey(space, catalog.directory, catalog.withSignatures));
-      return undefined;
-    }
-    if (behind === 0) return catalog;
+  /** While it is being loaded. `sort` must follow. */
+  append(key: string, isPath: boolean, row: Row): void {
+    this.#entries.push(this.#admit(key, isPath, row));
+  }
 
-    const covers = (key: string): boolean =>
-      catalog.directory === ROOT || (key.startsWith(prefixOf(catalog.directory)) && isPathKey(key));
-    const changed = new Set<string>();
-    const since = { from: keys.page(space, catalog.seq + 1), to: keys.page(space, head.seq + 1) };
-    for (const row of await this.#ledger.rows(since)) {
-      for (const { key } of parseRecord<PageRecord>(row.value).page.events) {
-        if (key !== undefined && covers(key)) changed.add(key);
-      }
-    }
+  sort(): void {
+    this.#entries.sort((a, b) => compareText(a.key, b.key));
+  }
 
-    const entries = [...catalog.entries];
-    let { bytes } = catalog;
-    for (const itemKeys of chunksOf([...changed], KEYS_PER_GET)) {
-      const rowKeys = itemKeys.map((key) => keys.item(space, key));
-      const rows = await this.#ledger.engine.get(rowKeys, { withData: catalog.withSignatures });
-      for (const [index, key] of itemKeys.entries()) {
-        const row = rows[index];
-        const fresh = row ? [entryOf(key, row)] : [];
-        const position = lowerBound(entries, key);
-        const stale = entries.splice(position, entries[position]?.key === key ? 1 : 0, ...fresh);
-        bytes += (fresh[0] ? sizeOf(fresh[0]) : 0) - (stale[0] ? sizeOf(stale[0]) : 0);
-      }
+  /** A key without a row has been deleted. */
+  update(keys: readonly string[], rows: readonly (Row | undefined)[]): void {
+    const entries = [...this.#entries];
+    for (const [index, key] of keys.entries()) {
+      const position = lowerBound(entries, key);
+      const stale = entries[position]?.key === key ? entries[position] : undefined;
+      if (stale) this.#signatures?.remove(stale.place);
+      this.#entryBytes -= stale?.bytes ?? 0;
+      const row = rows[index];
+      entries.splice(position, stale ? 1 : 0, ...(row ? [this.#admit(key, isPathKey(key), row)] : []));
     }
-    return { ...catalog, seq: head.seq, entries, bytes };
+    this.#entries = entries;
+  }
+
+  #admit(key: string, isPath: boolean, row: Row): Entry {
+    const entry = new Entry(key, isPath, row);
+    this.#entryBytes += entry.bytes;
+    if (!this.#signatures) return entry;
+    // Short text has no stored signature, and making one costs about as much as searching it once.
+    const text = row.data ? undefined : entry.item.text;
+    entry.place = this.#signatures.add(entry, text === undefined ? row.data : signatureOf(Buffer.from(text)));
+    return entry;
+  }
+
+  /** Sorted by key. */
+  beneath(directory: Path): readonly CatalogEntry[] {
+    if (directory === this.directory) return this.#entries;
+    // "0" follows "/".
+    const [start, end] = [prefixOf(directory), `${directory}0`].map((key) => lowerBound(this.#entries, key));
+    return this.#entries.slice(start, end).filter((entry) => entry.isPath);
+  }
+
+  /** Leaves out only what cannot hold the literals. In no order. */
+  mayHold(directory: Path, literals: Literals): readonly CatalogEntry[] {
+    const possible = this.#signatures?.select(literals) ?? this.#entries;
+    const prefix = prefixOf(directory);
+    return directory === this.directory ? possible : possible.filter(({ key, isPath }) => isPath && key.startsWith(prefix));
   }
 }

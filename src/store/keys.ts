@@ -75,11 +75,13 @@ function placeOf(key: string): string {
 }
 
 /** The item key or directory path that a row of `keys.items` stands for. */
-export function parseItemRow(space: SpaceId, rowKey: string): { key: string; isDirectory: boolean } {
-  const place = rowKey.slice(1 + space.length);
-  if (place.startsWith(END)) return { key: unescapeText(place.slice(1)), isDirectory: false };
-  const isDirectory = place.endsWith(LABEL_END);
-  return { key: (isDirectory ? place.slice(0, -1) : place).replace(END, ""), isDirectory };
+export function parseItemRow(space: SpaceId, rowKey: string): { key: string; isPath: boolean; isDirectory: boolean } {
+  const start = 1 + space.length;
+  const parentEnd = rowKey.indexOf(END, start);
+  if (parentEnd === start) return { key: unescapeText(rowKey.slice(start + 1)), isPath: false, isDirectory: false };
+  const isDirectory = rowKey.endsWith(LABEL_END);
+  const name = rowKey.slice(parentEnd + 1, isDirectory ? -1 : undefined);
+  return { key: rowKey.slice(start, parentEnd) + name, isPath: true, isDirectory };
 }
 
 export function parseVersionRow(space: SpaceId, rowKey: string): { key: string; version: number } {

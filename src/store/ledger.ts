@@ -2,7 +2,7 @@ import { Pacer } from "../core/concurrency.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import type { Engine, Range, ReadOptions, Row } from "../engines/engine.ts";
 import { ActivityLog } from "./activity-log.ts";
-import { Catalogs } from "./catalog.ts";
+import { Catalogs } from "./catalogs.ts";
 import { applyChanges, type Change, readsOf } from "./change.ts";
 import { CommitQueue, type Job } from "./commit-queue.ts";
 import { ContentReader } from "./content-reader.ts";

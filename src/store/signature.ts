@@ -39,7 +39,8 @@ function setBits(signature: Uint8Array, bytes: Uint8Array): number {
 
 /** Sized to the variety of the text: it is folded in half for as long as it stays sparse. */
 export function signatureOf(bytes: Uint8Array): Uint8Array {
-  let size = Math.min(2 ** Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_BITS) / 8;
+  const bits = Math.min(2 ** Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_BITS);
+  let size = Math.max(bits / 8, MIN_BYTES);
   const signature = Buffer.allocUnsafe(size).fill(0);
   let clear = 1 - setBits(signature, bytes) / (size * 8);
   for (; size > MIN_BYTES && 1 - clear ** 2 <= MAX_FILL; clear **= 2) {
@@ -66,9 +67,14 @@ function hasAll(signature: Uint8Array, hashes: Int32Array): boolean {
   return true;
 }
 
+/** For each alternative, the hashes whose bits a signature must have. */
+export function wantedHashes(literals: Literals): Int32Array[] {
+  return literals.map((strings) => Int32Array.from(strings.flatMap(hashesOf)));
+}
+
 /** False only for a file that cannot hold the literals. */
 export function signatureFilter(literals: Literals): (signature: Uint8Array) => boolean {
-  const alternatives = literals.map((strings) => Int32Array.from(strings.flatMap(hashesOf)));
+  const alternatives = wantedHashes(literals);
   return (signature) => {
     for (let index = 0; index < alternatives.length; index++)
       if (hasAll(signature, alternatives[index] as Int32Array)) return true;

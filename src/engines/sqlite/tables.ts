@@ -18,6 +18,42 @@ const SMALL_DATA_BYTES = 2048;
 const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id = data_id)
   WHEN data_id < 0 THEN (SELECT data FROM cairnfs_small_data WHERE id = -data_id) END`;
 
+/** The rows' keys and values, each joined by NUL; their data's lengths, joined by commas; and their data. */
+type Packed = [keys: string | null, values: string | null, lengths: string, data: Buffer | null];
+
+/** In place of a length: the row is too large to be packed. */
+const BULKY = -1;
+
+/**
+ * Handing a cell to JavaScript costs more than finding it, so a scan gives all its rows in four cells.
+ * A bare parameter as the limit would make SQLite compile the statement again for each call.
+ */
+function packedScan(withData: boolean, order: "ASC" | "DESC"): string {
+  const bulky = `octet_length(value) > ${SMALL_DATA_BYTES} ${withData ? "OR data_id > 0" : ""}`;
+  return `
+    SELECT group_concat(key, char(0)), group_concat(ifnull(value, ''), char(0)),
+      group_concat(iif(value IS NULL, ${BULKY}, ifnull(length(data), 0))),
+      CAST(group_concat(iif(value IS NULL, NULL, data), '') AS BLOB)
+    FROM (
+      SELECT key, iif(${bulky}, NULL, value) AS value, ${withData ? "data" : "NULL AS data"}
+      FROM cairnfs_rows LEFT JOIN cairnfs_small_data ON id = -data_id
+      WHERE key >= ? AND key < ? ORDER BY key ${order} LIMIT (? + 0)
+    )`;
+}
+
+function unpack([keys, joinedValues, joinedLengths, data]: Packed, getBulky: (key: string) => Row): Row[] {
+  if (keys === null) return [];
+  const values = (joinedValues ?? "").split("\0");
+  const lengths: number[] = JSON.parse(`[${joinedLengths}]`);
+  let end = 0;
+  return keys.split("\0").map((key, index) => {
+    const length = lengths[index] as number;
+    if (length === BULKY) return getBulky(key);
+    end += length;
+    return { key, value: values[index] as string, data: length > 0 ? data?.subarray(end - length, end) : undefined };
+  });
+}
+
 export type Tables = ReturnType<typeof openTables>;
 
 /** The rows as of the last fold. */
@@ -26,15 +62,11 @@ export function openTables(db: Database.Database) {
   const getWithData = db
     .prepare<[string], [string, Buffer | null]>(`SELECT value, ${DATA} FROM cairnfs_rows WHERE key = ?`)
     .raw();
-  // A bare parameter as the limit would make SQLite compile the statement again for each call.
-  const scanner = (columns: string, order: string) =>
-    db
-      .prepare<[string, string, number], [string, string, (Buffer | null)?]>(
-        `SELECT ${columns} FROM cairnfs_rows WHERE key >= ? AND key < ? ORDER BY key ${order} LIMIT (? + 0)`,
-      )
-      .raw();
-  const scanners = (columns: string) => ({ forward: scanner(columns, "ASC"), reverse: scanner(columns, "DESC") });
-  const [scanValues, scanWithData] = [scanners("key, value"), scanners(`key, value, ${DATA}`)];
+  const scanners = (withData: boolean) => ({
+    forward: db.prepare<[string, string, number], Packed>(packedScan(withData, "ASC")).raw(),
+    reverse: db.prepare<[string, string, number], Packed>(packedScan(withData, "DESC")).raw(),
+  });
+  const [scanValues, scanWithData] = [scanners(false), scanners(true)];
   const putRow = db.prepare(
     "INSERT INTO cairnfs_rows VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value, data_id = excluded.data_id",
   );
@@ -46,16 +78,18 @@ export function openTables(db: Database.Database) {
       ? Number(addLarge.run(data).lastInsertRowid)
       : -Number(addSmall.run(data).lastInsertRowid);
 
-  return {
-    get(key: string, withData: boolean | undefined): Row | undefined {
-      const [value, data] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
-      return value === undefined ? undefined : { key, value, data: data ?? undefined };
-    },
+  function get(key: string, withData: boolean | undefined): Row | undefined {
+    const [value, data] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
+    return value === undefined ? undefined : { key, value, data: data ?? undefined };
+  }
 
-    scan: ({ from, to, reverse, withData }: Scan, limit: number): Row[] =>
-      (withData ? scanWithData : scanValues)[reverse ? "reverse" : "forward"]
-        .all(from, to, limit)
-        .map((row) => ({ key: row[0], value: row[1], data: row[2] ?? undefined })),
+  return {
+    get,
+
+    scan({ from, to, reverse, withData }: Scan, limit: number): Row[] {
+      const scanner = (withData ? scanWithData : scanValues)[reverse ? "reverse" : "forward"];
+      return unpack(scanner.get(from, to, limit) as Packed, (key) => get(key, withData) as Row);
+    },
 
     put: ({ key, value, data }: Row): unknown => putRow.run(key, value, data ? addData(data) : null),
     delete: (key: string): unknown => deleteRow.run(key),

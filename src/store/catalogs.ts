@@ -1,0 +1,143 @@
+import { LRUCache } from "lru-cache";
+import { chunksOf, KeyedQueue, Pacer } from "../core/concurrency.ts";
+import { ancestorsOf, type Path, ROOT } from "../core/path.ts";
+import type { Row } from "../engines/engine.ts";
+import { Catalog, type CatalogEntry, entryBytes } from "./catalog.ts";
+import { keys, parseItemRow, type SpaceId } from "./keys.ts";
+import type { Ledger } from "./ledger.ts";
+import { type PageRecord, parseRecord } from "./records.ts";
+import { type Literals, signatureFilter } from "./signature.ts";
+
+export interface Sifted {
+  /** Leaves out only what cannot hold the literals. */
+  possible: readonly CatalogEntry[];
+  /** The entries whose names those of items without a path must avoid. */
+  rivals: readonly CatalogEntry[];
+}
+
+interface Kept {
+  catalog: Catalog;
+  /** The journal position that it is at least as new as. */
+  chain: string;
+  seq: number;
+}
+
+const KEYS_PER_GET = 500;
+const MAX_SIFTED = 4096;
+
+const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): string =>
+  `${Number(withSignatures)}${space}${directory}`;
+
+/**
+ * The catalogs that glob and grep read.
+ * Each use compares the space's head and replays the journal since, so other processes' writes always show.
+ */
+export class Catalogs {
+  readonly #ledger: Ledger;
+  readonly #cache: LRUCache<string, Kept>;
+  /** The subtrees that have been searched once, and would fit. */
+  readonly #sifted = new LRUCache<string, true>({ max: MAX_SIFTED });
+  readonly #refreshes = new KeyedQueue();
+
+  constructor(ledger: Ledger, cacheBytes: number) {
+    this.#ledger = ledger;
+    this.#cache = new LRUCache({ maxSize: cacheBytes, sizeCalculation: ({ catalog }) => catalog.bytes });
+  }
+
+  /** Sorted by key. An entry stays the same object for as long as its item is unchanged and cached. */
+  entries(space: SpaceId, directory: Path, withSignatures: boolean): Promise<readonly CatalogEntry[]> {
+    return this.#refreshes.run(
+      space,
+      async () => (await this.#current(space, directory, withSignatures))?.beneath(directory) ?? [],
+    );
+  }
+
+  /**
+   * Keeping signatures costs twice as much as reading them once. So the first search only sifts them as they go by,
+   * which is all that a command needs, and so does every search of a subtree that is too large to keep.
+   */
+  search(space: SpaceId, directory: Path, literals: Literals): Promise<Sifted> {
+    return this.#refreshes.run(space, async () => {
+      const keeps = this.#covering(space, directory, true) || this.#sifted.delete(cacheKey(space, directory, true));
+      const catalog = await (keeps ? this.#current(space, directory, true) : this.#sift(space, directory, literals));
+      return { rivals: catalog?.beneath(directory) ?? [], possible: catalog?.mayHold(directory, literals) ?? [] };
+    });
+  }
+
+  clear(): void {
+    this.#cache.clear();
+    this.#sifted.clear();
+  }
+
+  async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<Catalog | undefined> {
+    const head = await this.#ledger.head(space);
+    if (!head) return undefined;
+    let kept = this.#covering(space, directory, withSignatures);
+    if (kept?.chain === head.id && kept.seq === head.seq) return kept.catalog;
+    if (kept) this.#cache.delete(cacheKey(space, kept.catalog.directory, kept.catalog.withSignatures));
+    if (kept?.chain !== head.id || !(await this.#catchUp(space, kept, head.seq))) kept = undefined;
+    const catalog = kept?.catalog ?? (await this.#load(space, new Catalog(directory, withSignatures), withSignatures));
+    if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
+    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), { catalog, chain: head.id, seq: head.seq });
+    return catalog;
+  }
+
+  async #sift(space: SpaceId, directory: Path, literals: Literals): Promise<Catalog> {
+    const mayMatch = signatureFilter(literals);
+    const loosePrefix = keys.looseItems(space);
+    let [bytes, holdsLoose] = [0, false];
+    const catalog = await this.#load(space, new Catalog(directory, false), true, (row) => {
+      // Items whose keys are not paths come first, and their names depend on all the other names.
+      holdsLoose ||= bytes === 0 && row.key.startsWith(loosePrefix);
+      bytes += entryBytes(row) + (row.data?.length ?? 0);
+      return holdsLoose || !row.data || mayMatch(row.data);
+    });
+    if (bytes < this.#cache.maxSize) this.#sifted.set(cacheKey(space, directory, true), true);
+    return catalog;
+  }
+
+  #covering(space: SpaceId, directory: Path, withSignatures: boolean): Kept | undefined {
+    for (const covering of [ROOT, ...ancestorsOf(directory).reverse(), directory]) {
+      const found =
+        this.#cache.get(cacheKey(space, covering, true)) ??
+        (withSignatures ? undefined : this.#cache.get(cacheKey(space, covering, false)));
+      if (found) return found;
+    }
+    return undefined;
+  }
+
+  async #load(space: SpaceId, catalog: Catalog, withData: boolean, wants?: (row: Row) => boolean): Promise<Catalog> {
+    for await (const rows of this.#ledger.pages(keys.descendants(space, catalog.directory), { withData })) {
+      for (const row of wants ? rows.filter(wants) : rows) {
+        const { key, isPath, isDirectory } = parseItemRow(space, row.key);
+        if (!isDirectory) catalog.append(key, isPath, row);
+      }
+    }
+    catalog.sort();
+    return catalog;
+  }
+
+  /** False if loading afresh is the only way, or the cheaper one. */
+  async #catchUp(space: SpaceId, { catalog, seq }: Kept, headSeq: number): Promise<boolean> {
+    const mostChanges = 16 + catalog.size / 4;
+    if (headSeq < seq || headSeq - seq > mostChanges) return false;
+
+    const changed = new Set<string>();
+    const since = { from: keys.page(space, seq + 1), to: keys.page(space, headSeq + 1) };
+    for await (const rows of this.#ledger.pages(since)) {
+      for (const row of rows) {
+        for (const { key } of parseRecord<PageRecord>(row.value).page.events)
+          if (key !== undefined && catalog.covers(key)) changed.add(key);
+        if (changed.size > mostChanges) return false;
+      }
+    }
+
+    const pacer = new Pacer();
+    for (const itemKeys of chunksOf([...changed], KEYS_PER_GET)) {
+      const rowKeys = itemKeys.map((key) => keys.item(space, key));
+      catalog.update(itemKeys, await this.#ledger.engine.get(rowKeys, { withData: catalog.withSignatures }));
+      if (pacer.due) await pacer.rest();
+    }
+    return true;
+  }
+}
