@@ -181,7 +181,11 @@ export class StoreVolume implements StagingVolume {
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const indexed = this.encoding === UTF8;
     const inner = stripRoot(directory, this.#root);
-    const { rivals, possible } = await this.#ledger.catalogs.search(this.space.id, inner, indexed ? query.literals : [[]]);
+    const { rivals, possible } = await this.#ledger.catalogs.search(
+      this.space.id,
+      inner,
+      indexed ? query.literals : [[]],
+    );
     return this.#select(rivals, possible, query, (path, { key, item }) => ({
       path,
       binary: indexed && item.binary,

@@ -6,7 +6,8 @@ export type Path = string & { readonly brand: "Path" };
 
 export const ROOT = "/" as Path;
 
-const SHORT_PLAIN_PATH = /^(?:\/(?!\.\.?(?:\/|$))[ -.0-~]{1,255}){1,4}$/;
+/** ASCII, already in its one spelling, and within the limits on names and depth. */
+const PLAIN_PATH = new RegExp(`^(?:/(?!\\.\\.?(?:/|$))[ -.0-~]{1,${LIMITS.nameBytes}}){1,${LIMITS.pathDepth}}$`);
 const CONTROL_CHARACTER = /\p{Cc}/u;
 
 function invalidPath(raw: unknown, hint: string): CairnError {
@@ -19,7 +20,7 @@ function invalidPath(raw: unknown, hint: string): CairnError {
 /** `memories/a`, `//memories/./a/` and every Unicode spelling of a name give one path. `..` is refused. */
 export function parsePath(raw: unknown): Path {
   if (typeof raw !== "string" || raw === "") throw invalidPath(raw, "Give a path such as /notes/plan.md.");
-  if (SHORT_PLAIN_PATH.test(raw)) return raw as Path;
+  if (raw.length <= LIMITS.pathBytes && PLAIN_PATH.test(raw)) return raw as Path;
   if (raw.length > 4 * LIMITS.pathBytes) checkLimit("pathBytes", raw.length);
   if (CONTROL_CHARACTER.test(raw) || !raw.isWellFormed()) {
     throw invalidPath(raw, "Remove the control characters and broken Unicode from it.");

@@ -125,6 +125,8 @@ export class Catalog {
   mayHold(directory: Path, literals: Literals): readonly CatalogEntry[] {
     const possible = this.#signatures?.select(literals) ?? this.#entries;
     const prefix = prefixOf(directory);
-    return directory === this.directory ? possible : possible.filter(({ key, isPath }) => isPath && key.startsWith(prefix));
+    return directory === this.directory
+      ? possible
+      : possible.filter(({ key, isPath }) => isPath && key.startsWith(prefix));
   }
 }

@@ -78,7 +78,11 @@ export class Catalogs {
     if (kept?.chain !== head.id || !(await this.#catchUp(space, kept, head.seq))) kept = undefined;
     const catalog = kept?.catalog ?? (await this.#load(space, new Catalog(directory, withSignatures), withSignatures));
     if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
-    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), { catalog, chain: head.id, seq: head.seq });
+    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), {
+      catalog,
+      chain: head.id,
+      seq: head.seq,
+    });
     return catalog;
   }
 

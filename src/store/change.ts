@@ -1,6 +1,6 @@
 import { CairnError } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
-import { ancestorsOf } from "../core/path.ts";
+import { ancestorsOf, parentOf, ROOT } from "../core/path.ts";
 import { blobKeys, blobRows, chainedHash, type NewContent } from "./content.ts";
 import { isPathKey, keys } from "./keys.ts";
 import {
@@ -39,18 +39,25 @@ export interface Change {
   details?: Details | undefined;
 }
 
-/** The rows that `applyChanges` gets for this change. */
-export function readsOf({ space: { id }, key, content, asFile, ifVersion }: Change): string[] {
-  const reads = content ? blobKeys(keys.blobs(id), content.piece) : [];
-  reads.push(keys.item(id, key));
-  // Replacing a version that must exist leaves the tree as it is.
-  if (content && ifVersion) return reads;
-  reads.push(keys.tombstone(id, key));
-  if (!isPathKey(key)) return reads;
-  if (asFile) reads.push(keys.directory(id, key));
-  for (const folder of ancestorsOf(key)) {
-    reads.push(keys.directory(id, folder));
-    if (asFile) reads.push(keys.item(id, folder));
+/** The rows that `applyChanges` gets for these changes. */
+export function readsOf(changes: readonly Change[]): string[] {
+  const reads: string[] = [];
+  const listedFolders = new Set<string>();
+  for (const { space, key, content, asFile, ifVersion } of changes) {
+    const { id } = space;
+    if (content) reads.push(...blobKeys(keys.blobs(id), content.piece));
+    reads.push(keys.item(id, key));
+    // Replacing a version that must exist leaves the tree as it is.
+    if (content && ifVersion) continue;
+    reads.push(keys.tombstone(id, key));
+    if (!isPathKey(key)) continue;
+    const checksTree = Boolean(content && asFile);
+    if (checksTree) reads.push(keys.directory(id, key));
+    for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
+      if (listedFolders.size === listedFolders.add(`${checksTree}${id}${folder}`).size) break;
+      reads.push(keys.directory(id, folder));
+      if (checksTree) reads.push(keys.file(id, folder));
+    }
   }
   return reads;
 }
@@ -69,14 +76,14 @@ function checkTree(transaction: Transaction, { space, key, path }: Change): void
   if (!isPathKey(key)) return;
   if (transaction.get(keys.directory(space.id, key))) throw new CairnError("is_directory", { path });
   for (const folder of ancestorsOf(key)) {
-    if (isLive(transaction.record(keys.item(space.id, folder)), transaction.now)) throw beneathFile(path);
+    if (isLive(transaction.record(keys.file(space.id, folder)), transaction.now)) throw beneathFile(path);
   }
 }
 
 /** A directory's row counts its entries, and exists only while it has any. */
 function countInFolders(transaction: Transaction, { space, key }: Change, step: 1 | -1): void {
   if (!isPathKey(key)) return;
-  for (const folder of ancestorsOf(key)) {
+  for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
     const rowKey = keys.directory(space.id, folder);
     const before = transaction.record<number>(rowKey) ?? 0;
     if (before + step > 0) transaction.putRecord(rowKey, before + step);
@@ -191,7 +198,8 @@ export function checkWithinQuota(
   });
 }
 
-const MAX_EVENTS_PER_PAGE = 1000;
+/** A file's history reads the whole page of each of its versions. */
+const MAX_EVENTS_PER_PAGE = 64;
 
 /**
  * Writes each item with its history and its journal entry.

@@ -68,10 +68,9 @@ export function isPathKey(key: string): key is Path {
 }
 
 /** The parent comes first, so that one directory's entries are neighbours whatever lies beneath them. */
-function placeOf(key: string): string {
-  if (!isPathKey(key)) return END + escapeText(key);
-  const nameStart = key.lastIndexOf("/") + 1;
-  return key.slice(0, nameStart) + END + key.slice(nameStart);
+function placeOf(path: Path): string {
+  const nameStart = path.lastIndexOf("/") + 1;
+  return path.slice(0, nameStart) + END + path.slice(nameStart);
 }
 
 /** The item key or directory path that a row of `keys.items` stands for. */
@@ -100,7 +99,10 @@ export const keys = {
   space: (space: SpaceId) => `n${space}`,
 
   items: (idPrefix: string) => `f${idPrefix}`,
-  item: (space: SpaceId, key: string) => `f${space}${placeOf(key)}`,
+  item: (space: SpaceId, key: string): string =>
+    isPathKey(key) ? keys.file(space, key) : `f${space}${END}${escapeText(key)}`,
+  /** The item at a path other than the root. */
+  file: (space: SpaceId, path: Path) => `f${space}${placeOf(path)}`,
   /** Sorts where an item of that name would, so that a directory's rows are in the order of their paths. */
   directory: (space: SpaceId, path: Path) => `f${space}${placeOf(path)}${LABEL_END}`,
   children: (space: SpaceId, directory: Path) => `f${space}${prefixOf(directory)}${END}`,

@@ -162,16 +162,14 @@ export class Ledger {
   changeJob(actor: Actor | undefined, changes: readonly Change[]): Required<Job<(number | undefined)[]>> {
     const tick = this.nextTick();
     const spaces = new Set<Space>();
-    const reads: string[] = [];
     let bytes = 0;
     for (const change of changes) {
       spaces.add(change.space);
-      reads.push(...readsOf(change));
       bytes += change.content?.bytes.length ?? 0;
     }
     return {
       spaces: [...spaces],
-      reads,
+      reads: readsOf(changes),
       actors: [actor],
       bytes,
       run: (transaction) => applyChanges(transaction, actor, changes, tick),

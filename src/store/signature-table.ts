@@ -49,7 +49,7 @@ class Block<Owner> {
   }
 }
 
-interface Shelf<Owner> {
+interface Shelf {
   slots: number;
   /** Places, as `add` gives them. */
   free: number[];
@@ -57,8 +57,8 @@ interface Shelf<Owner> {
 
 /** Many files' signatures, laid out so that a search reads a few short stretches of memory, not some of every file's. */
 export class SignatureTable<Owner> {
-  readonly #blocks: { block: Block<Owner>; shelf: Shelf<Owner> }[] = [];
-  readonly #shelves = new Map<number, Shelf<Owner>>();
+  readonly #blocks: { block: Block<Owner>; shelf: Shelf }[] = [];
+  readonly #shelves = new Map<number, Shelf>();
   #bytes = 0;
 
   get bytes(): number {
@@ -74,7 +74,10 @@ export class SignatureTable<Owner> {
   }
 
   remove(place: number): void {
-    const { block, shelf } = this.#blocks[Math.floor(place / MAX_SLOTS)] as { block: Block<Owner>; shelf: Shelf<Owner> };
+    const { block, shelf } = this.#blocks[Math.floor(place / MAX_SLOTS)] as {
+      block: Block<Owner>;
+      shelf: Shelf;
+    };
     block.owners[place % MAX_SLOTS] = undefined;
     shelf.free.push(place);
   }

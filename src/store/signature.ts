@@ -22,18 +22,29 @@ function extend(trigram: number, byte: number): number {
   return ((trigram << 8) | (FOLDED[byte] as number)) & 0xffffff;
 }
 
-/** Gives the number of bits that it set. */
-function setBits(signature: Uint8Array, bytes: Uint8Array): number {
-  const mask = signature.length * 8 - 1;
+/** A byte for each bit, all zero between calls. Storing a byte is faster than reading and setting a bit. */
+const marks = new Uint8Array(MAX_BITS);
+const markWords = new DataView(marks.buffer);
+
+function markTrigrams(bytes: Uint8Array, mask: number): void {
   let trigram = extend(extend(0, bytes[0] as number), bytes[1] as number);
-  let count = 0;
   for (let index = 2, { length } = bytes; index < length; index++) {
     trigram = extend(trigram, bytes[index] as number);
-    const bit = hashTrigram(trigram) & mask;
-    const before = signature[bit >> 3] as number;
-    signature[bit >> 3] = before | (1 << (bit & 7));
-    count += (~before >> (bit & 7)) & 1;
+    marks[hashTrigram(trigram) & mask] = 1;
   }
+}
+
+/** Moves the marks into the signature, eight to a byte, and gives their number. */
+function takeMarks(signature: Uint8Array): number {
+  let count = 0;
+  for (let index = 0, { length } = signature; index < length; index++) {
+    const low = markWords.getInt32(index * 8, true);
+    const high = markWords.getInt32(index * 8 + 4, true);
+    // Each product gathers a word's four bytes in its top byte: side by side, or summed.
+    signature[index] = Math.imul(low | (high << 4), 0x01020408) >>> 24;
+    count += Math.imul(low + high, 0x01010101) >>> 24;
+  }
+  marks.fill(0, 0, signature.length * 8);
   return count;
 }
 
@@ -41,8 +52,9 @@ function setBits(signature: Uint8Array, bytes: Uint8Array): number {
 export function signatureOf(bytes: Uint8Array): Uint8Array {
   const bits = Math.min(2 ** Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_BITS);
   let size = Math.max(bits / 8, MIN_BYTES);
-  const signature = Buffer.allocUnsafe(size).fill(0);
-  let clear = 1 - setBits(signature, bytes) / (size * 8);
+  const signature = Buffer.allocUnsafe(size);
+  markTrigrams(bytes, size * 8 - 1);
+  let clear = 1 - takeMarks(signature) / (size * 8);
   for (; size > MIN_BYTES && 1 - clear ** 2 <= MAX_FILL; clear **= 2) {
     size /= 2;
     for (let index = 0; index < size; index++) (signature[index] as number) |= signature[size + index] as number;

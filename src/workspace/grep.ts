@@ -1,3 +1,4 @@
+import { isUtf8 } from "node:buffer";
 import type { Candidate, Volume } from "../backends/backend.ts";
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
@@ -5,7 +6,7 @@ import { invalidArgument } from "../core/errors.ts";
 import { compileGlobs } from "../core/glob.ts";
 import { byPath, compareText } from "../core/order.ts";
 import { parentOf, ROOT } from "../core/path.ts";
-import { tryDecode } from "../core/text.ts";
+import { asBuffer, bomOf, tryDecode, UTF8 } from "../core/text.ts";
 import type { Unstamped } from "../store/ledger.ts";
 import { type LineMatch, LineMatcher } from "./line-matcher.ts";
 import { SCAN_OPTIONS, Scan, type ScanOptions } from "./listing.ts";
@@ -50,6 +51,13 @@ function* batchesOf(files: readonly Located[]): Generator<{ volume: Volume; batc
   }
 }
 
+/** The file's text in the form that the matcher reads, which most files already have. Nothing if it is not text. */
+function asUtf8(bytes: Uint8Array, encoding: string): Buffer | undefined {
+  if (encoding === UTF8 && !bomOf(bytes) && isUtf8(bytes)) return asBuffer(bytes);
+  const text = tryDecode(bytes, encoding);
+  return text === undefined ? undefined : Buffer.from(text);
+}
+
 export async function grep(view: View, pattern: unknown, options: GrepOptions): Promise<GrepResult> {
   checkOptions(options, [...SCAN_OPTIONS, "glob", "regex", "ignoreCase", "context"]);
   const pacer = new Pacer(options.signal);
@@ -91,9 +99,9 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   for (const { volume, batch } of batchesOf(files.sort(byPath))) {
     if (matches.length > limit) break;
     const verdicts = await volume.inspect(batch, (bytes, path) => {
-      const text = tryDecode(bytes, volume.encoding);
-      if (text === undefined) scan.skipped.push(path);
-      const found = text === undefined ? [] : matcher.matchesIn(text, limit + 1 - matches.length, context);
+      const utf8 = asUtf8(bytes, volume.encoding);
+      if (!utf8) scan.skipped.push(path);
+      const found = !utf8 ? [] : matcher.matchesIn(utf8, limit + 1 - matches.length, context);
       return found.length > 0 ? found : undefined;
     });
     for (const [index, verdict] of verdicts.entries()) {

@@ -55,12 +55,40 @@ function clip(line: string, around: number): string {
   return line.slice(start, characterBoundary(line, start + MAX_LINE_CHARS));
 }
 
-function lineAt(text: string, start: number): { line: string; next: number } {
-  const newline = text.indexOf("\n", start);
-  if (newline < 0) return { line: text.slice(start), next: text.length };
-  return {
-    line: text.slice(start, text[newline - 1] === "\r" && newline > start ? newline - 1 : newline),
-    next: newline + 1,
+const NEWLINE = 0x0a;
+const CARRIAGE_RETURN = 0x0d;
+
+/** For one text: the next place whose line is worth confirming, or -1. */
+type Seeker = (utf8: Buffer) => (from: number) => number;
+
+function seekerFor(needles: readonly string[], ignoreCase: boolean): Seeker {
+  const encoded = needles.map((needle) => Buffer.from(needle));
+  const [only] = encoded;
+  if (only && encoded.length === 1 && !ignoreCase) return (utf8) => (from) => utf8.indexOf(only, from);
+  // As Latin-1, each byte is one character, so places in the string are places in the bytes.
+  const source = encoded.map((needle) => escapeRegExp(needle.toString("latin1"))).join("|");
+  const anyNeedle = new RegExp(source, ignoreCase ? "gi" : "g");
+  return (utf8) => {
+    const text = utf8.toString("latin1");
+    return (from) => {
+      anyNeedle.lastIndex = from;
+      return anyNeedle.exec(text)?.index ?? -1;
+    };
+  };
+}
+
+/** Where in a line the pattern matches, or -1. */
+function finderFor(pattern: string, regex: boolean, ignoreCase: boolean): (line: string) => number {
+  if (!regex) {
+    const literal = new RegExp(escapeRegExp(pattern), ignoreCase ? "i" : "");
+    return (line) => line.search(literal);
+  }
+  const compiled = compileLinear(pattern, ignoreCase);
+  return (line) => {
+    if (!compiled.test(line)) return -1;
+    // The position costs a slower pass, and only clipping needs it.
+    const matcher = line.length > MAX_LINE_CHARS ? compiled.matcher(line) : undefined;
+    return matcher?.find() ? matcher.start() : 0;
   };
 }
 
@@ -68,10 +96,8 @@ function lineAt(text: string, start: number): { line: string; next: number } {
 export class LineMatcher {
   readonly literals: Literals;
   readonly ignoreCase: boolean;
-  /** The next place from which a line is worth confirming, or -1. */
-  readonly #seek: (text: string, from: number) => number;
-  /** Where in the line the match is, or -1. */
-  readonly #confirm: ((line: string) => number) | undefined;
+  readonly #seeker: Seeker;
+  readonly #find: (line: string) => number;
 
   constructor(
     rawPattern: unknown,
@@ -84,61 +110,42 @@ export class LineMatcher {
         "grep looks at one line at a time. Give a pattern that is not empty and has no line break.",
       );
     }
-    const compiled = regex ? compileLinear(pattern, ignoreCase) : undefined;
+    this.#find = finderFor(pattern, regex, ignoreCase);
     this.ignoreCase = ignoreCase || (regex && /\(\?[a-zA-Z]*i/.test(pattern));
     this.literals = (regex ? requiredLiterals(pattern) : [[pattern]]).map((strings) =>
       (this.ignoreCase ? strings.flatMap((literal) => caseSafeParts(literal, regex)) : strings)
         .filter(Boolean)
         .sort((a, b) => b.length - a.length),
     );
-
-    const needles = regex ? this.literals.map(([longest = ""]) => longest) : [pattern];
-    const [only = ""] = needles;
-    const seeker = new RegExp(needles.map(escapeRegExp).join("|"), this.ignoreCase ? "gi" : "g");
-    this.#seek =
-      needles.length === 1 && !this.ignoreCase
-        ? (text, from) => text.indexOf(only, from)
-        : (text, from) => {
-            seeker.lastIndex = from;
-            return seeker.exec(text)?.index ?? -1;
-          };
-    this.#confirm =
-      compiled &&
-      ((line) => {
-        if (!compiled.test(line)) return -1;
-        // The position costs a slower pass, and only clipping needs it.
-        const matcher = line.length > MAX_LINE_CHARS ? compiled.matcher(line) : undefined;
-        return matcher?.find() ? matcher.start() : 0;
-      });
+    const needles = this.literals.map(([longest = ""]) => longest);
+    this.#seeker = seekerFor(needles, this.ignoreCase);
   }
 
-  matchesIn(text: string, limit: number, context: number): LineMatch[] {
+  /** Only the lines that hold a literal are decoded. */
+  matchesIn(utf8: Buffer, limit: number, context: number): LineMatch[] {
     const matches: LineMatch[] = [];
+    const seek = this.#seeker(utf8);
     let [number, start] = [1, 0];
-    while (start < text.length && matches.length < limit) {
-      const found = this.#seek(text, start);
+    for (; start < utf8.length && matches.length < limit; number++) {
+      const found = seek(start);
       if (found < 0) break;
-      for (
-        let newline = text.indexOf("\n", start);
-        newline >= 0 && newline < found;
-        newline = text.indexOf("\n", start)
-      ) {
+      let newline = utf8.indexOf(NEWLINE, start);
+      for (; newline >= 0 && newline < found; newline = utf8.indexOf(NEWLINE, start)) {
         start = newline + 1;
         number++;
       }
-      const { line, next } = lineAt(text, start);
-      const column = this.#confirm ? this.#confirm(line) : found - start;
-      if (column >= 0) {
-        matches.push(
-          line.length > MAX_LINE_CHARS
-            ? { line: number, text: clip(line, column), clipped: true }
-            : { line: number, text: line },
-        );
-      }
-      start = next;
-      number++;
+      const end = newline < 0 ? utf8.length : newline - Number(utf8[newline - 1] === CARRIAGE_RETURN);
+      const line = utf8.toString("utf8", start, end);
+      start = newline < 0 ? utf8.length : newline + 1;
+      const column = this.#find(line);
+      if (column < 0) continue;
+      matches.push(
+        line.length > MAX_LINE_CHARS
+          ? { line: number, text: clip(line, column), clipped: true }
+          : { line: number, text: line },
+      );
     }
-    return context > 0 && matches.length > 0 ? withContext(text, matches, context) : matches;
+    return context > 0 && matches.length > 0 ? withContext(utf8.toString(), matches, context) : matches;
   }
 }
 

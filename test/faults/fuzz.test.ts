@@ -5,7 +5,7 @@ import { compileGlobs, escapeGlob, matchesAny } from "../../src/core/glob.ts";
 import { compareText } from "../../src/core/order.ts";
 import { asSegment, parsePath, tryParsePath } from "../../src/core/path.ts";
 import { compileLinear } from "../../src/core/regex.ts";
-import { keys, parseItemRow, parseSpaceId, spaceId } from "../../src/store/keys.ts";
+import { isPathKey, keys, parseItemRow, parseSpaceId, spaceId } from "../../src/store/keys.ts";
 import { isoTime } from "../../src/store/records.ts";
 import { signatureFilter, signatureOf } from "../../src/store/signature.ts";
 import { LineMatcher } from "../../src/workspace/line-matcher.ts";
@@ -92,7 +92,7 @@ test("namespaces and keys survive encoding", ALL_THE_TIME, () =>
     const rowKey = keys.item(space, key);
     expect([parseSpaceId(space).namespace, parseItemRow(space, rowKey)]).toEqual([
       namespace,
-      { key, isDirectory: false },
+      { key, isPath: isPathKey(key), isDirectory: false },
     ]);
     expect(rowKey.isWellFormed() && !rowKey.includes("\0")).toBe(true);
   }),
@@ -118,7 +118,7 @@ test("neither the index nor the literal prefilter loses a match of a regular exp
     const matcher = orRefused(() => new LineMatcher(source, { regex: true, ignoreCase }));
     if (!matcher) return;
     const matches = compileLinear(source, ignoreCase).test(line);
-    expect(matcher.matchesIn(`${line}\n`, 9, 0).length).toBe(Number(matches));
+    expect(matcher.matchesIn(Buffer.from(`${line}\n`), 9, 0).length).toBe(Number(matches));
     if (matches) expect(signatureFilter(matcher.literals)(signatureOf(Buffer.from(line.padEnd(600, "\n"))))).toBe(true);
   });
 });

@@ -1,20 +1,30 @@
-import type Database from "better-sqlite3";
+import Database from "better-sqlite3";
 import type { Row, Scan } from "../engine.ts";
 
-// Data is kept in arrival order, apart from the keys, so that the key tree stays dense. Small data has a table of
-// its own, under negative ids, so that a scan of grep signatures does not wade through file contents.
+// The key tree stays dense: data is kept apart, in arrival order, and so is a long value, whose id stands in for it as
+// a blob. Small data has a table of its own, under negative ids, so that a scan of signatures passes no file contents.
 const DELETE_OLD_DATA = `WHEN old.data_id IS NOT NULL BEGIN
     DELETE FROM cairnfs_data WHERE id = old.data_id;
     DELETE FROM cairnfs_small_data WHERE id = -old.data_id;
   END`;
+const DELETE_OLD_VALUE = `WHEN typeof(old.value) = 'blob' BEGIN
+    DELETE FROM cairnfs_long_values WHERE id = CAST(old.value AS INTEGER);
+  END`;
 export const TABLES_SCHEMA = `
   CREATE TABLE IF NOT EXISTS cairnfs_rows (key TEXT PRIMARY KEY, value TEXT NOT NULL, data_id INTEGER) WITHOUT ROWID;
+  CREATE TABLE IF NOT EXISTS cairnfs_long_values (id INTEGER PRIMARY KEY, text TEXT NOT NULL);
   CREATE TABLE IF NOT EXISTS cairnfs_data (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
   CREATE TABLE IF NOT EXISTS cairnfs_small_data (id INTEGER PRIMARY KEY, data BLOB NOT NULL);
   CREATE TRIGGER IF NOT EXISTS cairnfs_row_replaced AFTER UPDATE ON cairnfs_rows ${DELETE_OLD_DATA};
-  CREATE TRIGGER IF NOT EXISTS cairnfs_row_deleted AFTER DELETE ON cairnfs_rows ${DELETE_OLD_DATA};`;
+  CREATE TRIGGER IF NOT EXISTS cairnfs_row_deleted AFTER DELETE ON cairnfs_rows ${DELETE_OLD_DATA};
+  CREATE TRIGGER IF NOT EXISTS cairnfs_long_replaced AFTER UPDATE OF value ON cairnfs_rows ${DELETE_OLD_VALUE};
+  CREATE TRIGGER IF NOT EXISTS cairnfs_long_deleted AFTER DELETE ON cairnfs_rows ${DELETE_OLD_VALUE};`;
 
+/** A longer row overflows its page, and SQLite then copies all of it for every search that compares with its key. */
+const SHORT_VALUE_BYTES = 900;
 const SMALL_DATA_BYTES = 2048;
+const IS_LONG = "typeof(value) = 'blob'";
+const VALUE = `iif(${IS_LONG}, (SELECT text FROM cairnfs_long_values WHERE id = CAST(value AS INTEGER)), value)`;
 const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id = data_id)
   WHEN data_id < 0 THEN (SELECT data FROM cairnfs_small_data WHERE id = -data_id) END`;
 
@@ -29,7 +39,7 @@ const BULKY = -1;
  * A bare parameter as the limit would make SQLite compile the statement again for each call.
  */
 function packedScan(withData: boolean, order: "ASC" | "DESC"): string {
-  const bulky = `octet_length(value) > ${SMALL_DATA_BYTES} ${withData ? "OR data_id > 0" : ""}`;
+  const bulky = `${IS_LONG} ${withData ? "OR data_id > 0" : ""}`;
   return `
     SELECT group_concat(key, char(0)), group_concat(ifnull(value, ''), char(0)),
       group_concat(iif(value IS NULL, ${BULKY}, ifnull(length(data), 0))),
@@ -58,9 +68,9 @@ export type Tables = ReturnType<typeof openTables>;
 
 /** The rows as of the last fold. */
 export function openTables(db: Database.Database) {
-  const getValue = db.prepare<[string], string>("SELECT value FROM cairnfs_rows WHERE key = ?").pluck();
+  const getValue = db.prepare<[string], string | null>(`SELECT ${VALUE} FROM cairnfs_rows WHERE key = ?`).pluck();
   const getWithData = db
-    .prepare<[string], [string, Buffer | null]>(`SELECT value, ${DATA} FROM cairnfs_rows WHERE key = ?`)
+    .prepare<[string], [string | null, Buffer | null]>(`SELECT ${VALUE}, ${DATA} FROM cairnfs_rows WHERE key = ?`)
     .raw();
   const scanners = (withData: boolean) => ({
     forward: db.prepare<[string, string, number], Packed>(packedScan(withData, "ASC")).raw(),
@@ -71,6 +81,9 @@ export function openTables(db: Database.Database) {
     "INSERT INTO cairnfs_rows VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value, data_id = excluded.data_id",
   );
   const deleteRow = db.prepare("DELETE FROM cairnfs_rows WHERE key = ?");
+  const addLong = db.prepare("INSERT INTO cairnfs_long_values (text) VALUES (?)");
+  const addValue = (value: string): string | Buffer =>
+    Buffer.byteLength(value) > SHORT_VALUE_BYTES ? Buffer.from(String(addLong.run(value).lastInsertRowid)) : value;
   const addLarge = db.prepare("INSERT INTO cairnfs_data (data) VALUES (?)");
   const addSmall = db.prepare("INSERT INTO cairnfs_small_data (data) VALUES (?)");
   const addData = (data: Uint8Array): number =>
@@ -80,6 +93,7 @@ export function openTables(db: Database.Database) {
 
   function get(key: string, withData: boolean | undefined): Row | undefined {
     const [value, data] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
+    if (value === null) throw new Database.SqliteError("a long value is missing", "SQLITE_CORRUPT");
     return value === undefined ? undefined : { key, value, data: data ?? undefined };
   }
 
@@ -91,7 +105,7 @@ export function openTables(db: Database.Database) {
       return unpack(scanner.get(from, to, limit) as Packed, (key) => get(key, withData) as Row);
     },
 
-    put: ({ key, value, data }: Row): unknown => putRow.run(key, value, data ? addData(data) : null),
+    put: ({ key, value, data }: Row): unknown => putRow.run(key, addValue(value), data ? addData(data) : null),
     delete: (key: string): unknown => deleteRow.run(key),
   };
 }
