@@ -2,7 +2,16 @@
 import { execFileSync, execSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  copyFileSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  symlinkSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -117,6 +126,27 @@ test("a config gets the command's own classes, by any way in, and neither its no
   );
   writeFileSync(join(folder, "cairnfs.config.ts"), 'export { default } from "./app.mjs";');
   expect([(await cairnfs(folder, "ls")).code, (await cairnfs(folder, "cat /x")).code]).toEqual([0, 4]);
+});
+
+test("a cached config is run afresh by each command, and follows its file", async () => {
+  const folder = scratchFolder();
+  mkdirSync(join(folder, ".cairnfs"));
+  const configure = (route) =>
+    writeFileSync(
+      join(folder, "cairnfs.config.ts"),
+      `import { type Config, StoreBackend } from "cairnfs";
+       const routes: Config["routes"] = { [${route}]: new StoreBackend({ namespace: ["a"] }) };
+       export default { store: "memory:", routes }; // The last line is a comment.`,
+    );
+  const listed = async (env) => (await cairnfs(folder, "ls", { env })).out;
+  configure("process.env.ROUTE");
+  expect([await listed({ ROUTE: "/a/" }), await listed({ ROUTE: "/b/" })]).toEqual(["/a/\n", "/b/\n"]);
+  truncateSync(join(folder, ".cairnfs/.cairnfs-cache/cairnfs.config.ts.compiled"), 100);
+  expect(await listed({ ROUTE: "/c/" })).toBe("/c/\n");
+  configure('require("node:path").posix.join("/", "d/")');
+  expect([await listed(), await listed()]).toEqual(["/d/\n", "/d/\n"]);
+  configure("(");
+  expect(await cairnfs(folder, "ls")).toMatchObject({ code: 2, err: expect.stringContaining("could not be loaded") });
 });
 
 test("mcp answers what it was asked and ends with its input, though a connection stays open", async () => {
