@@ -42,6 +42,9 @@ export interface Check {
   value: string | undefined;
 }
 
+/** One for each key that was asked for; `undefined` if there is no such row. */
+export type Values = readonly (string | undefined)[];
+
 /**
  * A key appears at most once in `puts` and `deletes` together, and every checked key appears in one of them.
  * Two commits that touch the same row nearly always check a common key, so locking the checked rows orders them.
@@ -78,6 +81,11 @@ export interface Engine {
    * When the outcome is unknown it throws, and never sends the commit again.
    */
   commit(commit: Commit): Promise<boolean>;
+  /**
+   * Saves a round trip: gets the guessed rows and, if every guess is right, commits.
+   * Gives nothing if it committed, and otherwise the values that it got, or an empty list if it lost them in a race.
+   */
+  commitOnGuesses?(guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
   /** Removes what deleted rows left behind in the engine's files. */
   scrub?(): Promise<void>;
   /** Closes what the engine opened, and leaves a caller's own client open. */

@@ -1,7 +1,7 @@
 import type { Pool, PoolClient } from "pg";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
-import type { Engine } from "./engine.ts";
+import type { Check, Commit, Engine, Row } from "./engine.ts";
 import { NO_DATABASE, NO_RIGHTS, READ_ONLY, surviveErrors, WRONG_LOGIN } from "./server/failures.ts";
 import { serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
@@ -11,7 +11,7 @@ import { type Cells, type Dialect, sqlDriver } from "./sql/sql-driver.ts";
 export interface PostgresOptions extends ServerOptions {
   /** A `Pool` of the package pg, in place of `url`. It is left open. */
   pool?: { connect(): Promise<unknown>; totalCount: number } | undefined;
-  /** Created, with four functions named after it, in the first schema of the search path. Default "cairnfs". */
+  /** Created, with five functions named after it, in the first schema of the search path. Default "cairnfs". */
   table?: string | undefined;
 }
 
@@ -48,6 +48,22 @@ function binaryArray(type: keyof typeof TYPE_IDS, items: readonly (string | Uint
   return buffer;
 }
 
+function column<T extends Check | Row>(rows: readonly T[], field: keyof T): Buffer {
+  const cells = rows.map((row) => row[field] as string | Uint8Array | undefined);
+  return binaryArray(field === "data" ? "bytea" : "text", cells);
+}
+
+function columnsOf({ checks, puts, deletes }: Commit): Buffer[] {
+  return [
+    column(checks, "key"),
+    column(checks, "value"),
+    column(puts, "key"),
+    column(puts, "value"),
+    column(puts, "data"),
+    binaryArray("text", deletes),
+  ];
+}
+
 function postgresDialect(pool: Pool, table: string, close: () => Promise<void>): Dialect<PoolClient, string> {
   function statement(operation: string, parameters: number) {
     const name = `${table}_${operation}`;
@@ -56,7 +72,7 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
       (await client.query<Cells<string>>({ name, text, values, rowMode: "array", types: AS_TEXT })).rows;
   }
   const [get, linked] = [statement("get", 2), statement("linked", 4)];
-  const [scan, commit] = [statement("scan", 5), statement("commit", 6)];
+  const [scan, commit, guess] = [statement("scan", 5), statement("commit", 6), statement("guess", 8)];
   surviveErrors(pool);
 
   return {
@@ -72,7 +88,7 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
     },
 
     async setUp(client) {
-      const text = `SELECT current_setting('server_encoding'), to_regproc('${table}_commit'), to_regclass('"${table}"')`;
+      const text = `SELECT current_setting('server_encoding'), to_regproc('${table}_guess'), to_regclass('"${table}"')`;
       const [encoding, ...parts] = (await client.query({ text, rowMode: "array", types: AS_TEXT })).rows[0] ?? [];
       if (encoding !== "UTF8") {
         throw new CairnError("unavailable", { hint: `The database's encoding is ${encoding}. Use one with UTF8.` });
@@ -85,21 +101,11 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
     scan: (client, { from, to, limit, reverse = false, withData = false }) =>
       scan(client, [from, to, limit, reverse, withData]),
 
-    async commit(client, { checks, puts, deletes }) {
-      const column = <T extends object>(rows: readonly T[], field: keyof T): Buffer =>
-        binaryArray(
-          field === "data" ? "bytea" : "text",
-          rows.map((row) => row[field] as string | Uint8Array | undefined),
-        );
-      const [result] = await commit(client, [
-        column(checks, "key"),
-        column(checks, "value"),
-        column(puts, "key"),
-        column(puts, "value"),
-        column(puts, "data"),
-        binaryArray("text", deletes),
-      ]);
-      return result?.[0] === "t";
+    commit: async (client, changes) => (await commit(client, columnsOf(changes)))[0]?.[0] === "t",
+
+    async commitOnGuesses(client, guesses, changes) {
+      const found = await guess(client, [column(guesses, "key"), column(guesses, "value"), ...columnsOf(changes)]);
+      return found.length > 0 ? found.map(([value]) => value ?? undefined) : undefined;
     },
   };
 }

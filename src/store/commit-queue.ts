@@ -1,6 +1,7 @@
 import { Backoff } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
-import type { Engine } from "../engines/engine.ts";
+import type { Commit, Engine, Values } from "../engines/engine.ts";
+import { Guesses } from "./guesses.ts";
 import { keys } from "./keys.ts";
 import type { Actor, Space } from "./space.ts";
 import { Transaction } from "./transaction.ts";
@@ -29,12 +30,36 @@ interface Group {
   bytes: number;
 }
 
+/** Each tells one job's caller how it went. */
+type Settlers = (() => void)[];
+
+interface Attempt {
+  fetched: ReadonlyMap<string, string | undefined>;
+  commit: Commit | undefined;
+  settlers: Settlers;
+}
+
+/** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
+const MAX_GUESSING_BYTES = 64 * 1024;
 const MAX_GROUP_JOBS = 256;
 const MAX_GROUP_BYTES = 4 * 1024 * 1024;
 const ONLY_LANE = ["*"];
 
+/** Heads come first: a row that is read after its head is at least as new as that head. */
+function rowKeysOf(members: readonly Waiting[]): string[] {
+  const wanted = new Set<string>();
+  for (const { job } of members) for (const space of job.spaces) wanted.add(keys.head(space.id));
+  for (const { job } of members) {
+    for (const key of job.reads ?? []) wanted.add(key);
+    for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
+  }
+  return [...wanted];
+}
+
 /** Commits jobs in order per space. Jobs that wait together share one commit, and still succeed or fail alone. */
 export class CommitQueue {
+  /** Only if the engine can commit on them. */
+  readonly guesses: Guesses | undefined;
   readonly #engine: Engine;
   readonly #now: () => number;
   readonly #busyLanes = new Set<string>();
@@ -43,6 +68,7 @@ export class CommitQueue {
   #scheduled = false;
 
   constructor(engine: Engine, now: () => number) {
+    this.guesses = engine.commitOnGuesses && new Guesses();
     this.#engine = engine;
     this.#now = now;
   }
@@ -68,7 +94,7 @@ export class CommitQueue {
     this.#scheduled = true;
     process.nextTick(() => {
       this.#scheduled = false;
-      for (const group of this.#takeGroups()) this.#start(group.members);
+      for (const group of this.#takeGroups()) this.#start(group);
     });
   }
 
@@ -93,48 +119,68 @@ export class CommitQueue {
     return groups;
   }
 
-  #start(members: Waiting[]): void {
+  #start(group: Group): void {
+    const { members } = group;
     for (const { lanes } of members) for (const lane of lanes) this.#busyLanes.add(lane);
-    const finish = (settlers: (() => void)[]): void => {
+    const finish = (settlers: Settlers): void => {
       for (const { lanes } of members) for (const lane of lanes) this.#busyLanes.delete(lane);
       this.#running.delete(running);
       for (const settle of settlers) settle();
       this.#schedule();
     };
-    const running = this.#commit(members).then(finish, (error) =>
+    const running = this.#commit(group).then(finish, (error) =>
       finish(members.map((member) => () => member.reject(error))),
     );
     this.#running.add(running);
   }
 
-  async #commit(members: Waiting[]): Promise<(() => void)[]> {
-    // Heads come first: a row that is read after its head is at least as new as that head.
-    const wanted = new Set<string>();
-    for (const { job } of members) for (const space of job.spaces) wanted.add(keys.head(space.id));
-    for (const { job } of members) {
-      for (const key of job.reads ?? []) wanted.add(key);
-      for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
+  async #commit({ members, bytes }: Group): Promise<Settlers> {
+    const rowKeys = rowKeysOf(members);
+    let values: Values = [];
+    const guessed = bytes <= MAX_GUESSING_BYTES ? this.#guess(rowKeys) : undefined;
+    const hopeful = guessed && this.#attempt(members, rowKeys, guessed);
+    // Without a commit nothing would check the guesses, so that outcome does not count.
+    if (hopeful?.commit) {
+      const guesses = Array.from(hopeful.fetched, ([key, value]) => ({ key, value }));
+      const found = await this.#engine.commitOnGuesses?.(guesses, hopeful.commit);
+      if (!found) return this.#conclude(hopeful);
+      values = found;
     }
-    const rowKeys = [...wanted];
     const backoff = new Backoff();
     do {
-      const rows = await this.#engine.get(rowKeys);
-      const fetched = new Map<string, string | undefined>();
-      rowKeys.forEach((key, index) => void fetched.set(key, rows[index]?.value));
-      const transaction = new Transaction(fetched, this.#now());
-      const settlers = members.map(({ job, resolve, reject }) => {
-        try {
-          const result = transaction.attempt(job.run);
-          return () => resolve(result);
-        } catch (error) {
-          return () => reject(error);
-        }
-      });
-      const commit = transaction.toCommit();
-      if (!commit || (await this.#engine.commit(commit))) return settlers;
+      if (values.length === 0) values = (await this.#engine.get(rowKeys)).map((row) => row?.value);
+      const attempt = this.#attempt(members, rowKeys, values);
+      if (!attempt.commit || (await this.#engine.commit(attempt.commit))) return this.#conclude(attempt);
+      values = [];
     } while (await backoff.wait());
     throw new CairnError("conflict", {
       hint: "Other writers kept getting there first. Nothing was changed; try again.",
     });
+  }
+
+  #conclude({ commit, fetched, settlers }: Attempt): Settlers {
+    if (commit) this.guesses?.committed(fetched, commit);
+    return settlers;
+  }
+
+  /** Nothing for a space that this process has not written to lately, because the guess of its head would be wrong. */
+  #guess(rowKeys: readonly string[]): Values | undefined {
+    const guessed = this.guesses && rowKeys.map((key) => this.guesses?.of(key));
+    return guessed?.[0] === undefined ? undefined : guessed;
+  }
+
+  #attempt(members: readonly Waiting[], rowKeys: readonly string[], values: Values): Attempt {
+    const fetched = new Map<string, string | undefined>();
+    rowKeys.forEach((key, index) => void fetched.set(key, values[index]));
+    const transaction = new Transaction(fetched, this.#now());
+    const settlers = members.map(({ job, resolve, reject }) => {
+      try {
+        const result = transaction.attempt(job.run);
+        return () => resolve(result);
+      } catch (error) {
+        return () => reject(error);
+      }
+    });
+    return { commit: transaction.toCommit(), fetched, settlers };
   }
 }

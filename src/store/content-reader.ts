@@ -5,7 +5,7 @@ import { sha256 } from "../core/hash.ts";
 import { blobKeys, contentLink } from "./content.ts";
 import { keys, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { type Content, type ItemRecord, isLive, type Piece, parseRecord, type VersionRecord } from "./records.ts";
+import { type Content, type ItemRecord, type Piece, parseRecord, type VersionRecord } from "./records.ts";
 
 export interface ContentRef {
   key: string;
@@ -50,8 +50,8 @@ export class ContentReader {
     const row = engine.getLinked
       ? await engine.getLinked(rowKey, contentLink(keys.blobs(space)))
       : (await engine.get([rowKey]))[0];
-    const item = parseRecord<ItemRecord>(row?.value);
-    if (!isLive(item, this.#ledger.now())) return undefined;
+    const item = this.#ledger.liveItem(rowKey, row);
+    if (!item) return undefined;
     const bytes =
       row?.data?.length === item.size
         ? intact(row.data, item)

@@ -122,7 +122,14 @@ export class Ledger {
 
   /** Nothing if it is missing or has expired. */
   async item(space: SpaceId, key: string): Promise<ItemRecord | undefined> {
-    const item = await this.record<ItemRecord>(keys.item(space, key));
+    const rowKey = keys.item(space, key);
+    return this.liveItem(rowKey, (await this.engine.get([rowKey]))[0]);
+  }
+
+  /** The item in a row that was just read. A change often follows, and then need not read the row again. */
+  liveItem(rowKey: string, row: Row | undefined): ItemRecord | undefined {
+    this.#queue.guesses?.saw(rowKey, row?.value);
+    const item = parseRecord<ItemRecord>(row?.value);
     return isLive(item, this.now()) ? item : undefined;
   }
 

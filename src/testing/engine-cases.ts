@@ -198,6 +198,35 @@ export function engineCases(open: () => Engine | Promise<Engine>): void {
       expect(found).toEqual([...expected, undefined]);
     });
 
+    test("commitOnGuesses, if there is one, commits only if every guess is right", async ({ skip }) => {
+      const engine = await engineWith(["head", "a"].map((key) => ({ key, value: "" })));
+      const commit = { checks: [{ key: "head", value: "" }], puts: [{ key: "head", value: "2" }], deletes: ["a"] };
+      const guess = (a: string | undefined, b: string | undefined) => {
+        const guesses = Object.entries({ head: "", b, a }).map(([key, value]) => ({ key, value }));
+        return engine.commitOnGuesses?.(guesses, commit);
+      };
+      if (!engine.commitOnGuesses) return skip();
+      for (const found of [await guess("wrong", undefined), await guess(undefined, undefined), await guess("", "")])
+        expect(found).toEqual(["", undefined, ""]);
+      expect(await guess("", undefined)).toBeUndefined();
+      expect(await valuesOf(engine, ["head", "a"])).toEqual(["2", undefined]);
+    });
+
+    test("scans give long values and data of every size whole", async () => {
+      const rowsOf = (shift: number) =>
+        [0, 1, 299, 301, 2048, 2049, 70_000].map((_, index, sizes) => {
+          const dataBytes = sizes[(index + 3) % sizes.length] as number;
+          const data = dataBytes > 0 ? Buffer.alloc(dataBytes, index) : undefined;
+          return { key: `k${index}`, value: "长".repeat(sizes[(index + shift) % sizes.length] as number), data };
+        });
+      const engine = await engineWith(rowsOf(0));
+      for (const puts of [rowsOf(0), rowsOf(4)]) {
+        await engine.commit({ checks: [], puts, deletes: [] });
+        const rows = await engine.scan({ from: "k", to: "l", limit: 9, withData: true });
+        expect(rows.map(({ key, value, data }) => ({ key, value, data: data && Buffer.from(data) }))).toEqual(puts);
+      }
+    });
+
     test("a store of a newer format is refused and left alone", async () => {
       const engine = await engineWith([{ key: "!format", value: "999" }]);
       const borrowed = Object.create(engine, {

@@ -58,23 +58,50 @@ for (const server of ["postgres", "mysql"]) {
 }
 
 describeServer("postgres", (url) => {
-  test("get, getLinked, scan and commit are one query each", async () => {
+  async function countingEngine(table = freshName()) {
     const own = connect("postgres", url);
     let queries = 0;
     own.client.on("connect", (client) => {
       const { query } = client;
       client.query = (...args) => ++queries && query.apply(client, args);
     });
-    const engine = await own.open(freshName());
-    queries = 0;
+    async function queriesIn(task) {
+      queries = 0;
+      await task();
+      return queries;
+    }
+    return { engine: await own.open(table), queriesIn };
+  }
+
+  test("a write is one query, and two once another process has made its guesses stale", async () => {
+    const table = freshName();
+    const { engine, queriesIn } = await countingEngine(table);
+    const { files } = await openWorkspace(engine);
+    const { files: other } = await openWorkspace(storeUrl("postgres", url, { name: table }));
+    await files.write("/d/a", "one");
+    expect(await queriesIn(() => files.write("/d/b", "new"))).toBe(1);
+    expect(await queriesIn(() => files.write("/d/a", "two"))).toBe(1);
+    await other.write("/d/a", "three");
+    await other.write("/d/c", "theirs");
+    expect(await queriesIn(() => files.write("/d/a", "four"))).toBe(2);
+    await failure(files.write("/d/c", "mine", { ifVersion: null }), "exists");
+    await other.delete("/d/b");
+    expect(await files.write("/d/b", "again", { ifVersion: null })).toMatchObject({ version: 3 });
+    expect(await other.read("/d/a")).toMatchObject({ text: "four", version: 4 });
+  });
+
+  test("get, getLinked, scan and commit are one query each", async () => {
+    const { engine, queriesIn } = await countingEngine();
     const puts = [
       { key: "a", value: '{"id":"b"}' },
       { key: "b", value: "", data: Buffer.from("linked") },
     ];
-    await engine.commit({ checks: [{ key: "a", value: undefined }], puts, deletes: ["c"] });
-    await engine.get(["a", "b"], { withData: true });
-    await engine.scan({ from: "a", to: "z", limit: 9 });
-    expect(String((await engine.getLinked("a", { field: "id", prefix: "", suffix: "" })).data)).toBe("linked");
+    const queries = await queriesIn(async () => {
+      await engine.commit({ checks: [{ key: "a", value: undefined }], puts, deletes: ["c"] });
+      await engine.get(["a", "b"], { withData: true });
+      await engine.scan({ from: "a", to: "z", limit: 9 });
+      expect(String((await engine.getLinked("a", { field: "id", prefix: "", suffix: "" })).data)).toBe("linked");
+    });
     expect(queries).toBe(4);
   });
 

@@ -2,7 +2,7 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
-import type { Commit, Engine, Link, Row, Scan } from "../engine.ts";
+import type { Check, Commit, Engine, Link, Row, Scan, Values } from "../engine.ts";
 import { type Hints, translate } from "./failures.ts";
 import type { Settings } from "./settings.ts";
 
@@ -32,6 +32,7 @@ export interface Driver {
   guessLinked(key: string, marker: string, link: Link, deadline: Deadline): Promise<Guess | undefined>;
   scan(scan: Scan, deadline: Deadline): Promise<Row[]>;
   commit(commit: Commit, deadline: Deadline): Promise<boolean>;
+  commitOnGuesses?(guesses: readonly Check[], commit: Commit, deadline: Deadline): Promise<Values | undefined>;
   close(): Promise<void>;
 }
 
@@ -91,6 +92,17 @@ export async function serverEngine(
     });
   }
 
+  async function send<T>({ puts }: Commit, operation: (deadline: Deadline) => Promise<T>): Promise<T> {
+    const bytes = puts.reduce((sum, row) => sum + sizeOf(row), 0);
+    try {
+      return await call(operation, timeoutMs + Math.floor(bytes / COMMIT_BYTES_PER_MS / 1000) * 1000);
+    } catch (error) {
+      const { code, hint, cause } = error as CairnError;
+      throw new CairnError(code, { hint: `${hint} ${UNKNOWN_OUTCOME}`, cause });
+    }
+  }
+
+  const { commitOnGuesses } = driver;
   const engine: Engine = {
     name,
     durable: true,
@@ -124,16 +136,10 @@ export async function serverEngine(
       return call((deadline) => driver.scan(scan, deadline));
     },
 
-    async commit(commit) {
-      const bytes = commit.puts.reduce((sum, row) => sum + sizeOf(row), 0);
-      const ms = timeoutMs + Math.floor(bytes / COMMIT_BYTES_PER_MS / 1000) * 1000;
-      try {
-        return await call((deadline) => driver.commit(commit, deadline), ms);
-      } catch (error) {
-        const { code, hint, cause } = error as CairnError;
-        throw new CairnError(code, { hint: `${hint} ${UNKNOWN_OUTCOME}`, cause });
-      }
-    },
+    commit: (commit) => send(commit, (deadline) => driver.commit(commit, deadline)),
+    ...(commitOnGuesses && {
+      commitOnGuesses: (guesses, commit) => send(commit, (deadline) => commitOnGuesses(guesses, commit, deadline)),
+    }),
 
     close() {
       // Every commit has been answered, so a server that will not say goodbye loses nothing.

@@ -4,13 +4,24 @@ const PINNED = `LANGUAGE plpgsql SET enable_seqscan = off SET enable_bitmapscan 
   SET plan_cache_mode = force_generic_plan SET jit = off`;
 const RETURNS_ROWS = `RETURNS TABLE (out_key text, out_value text, out_data text) STABLE ${PINNED}`;
 const COLUMNS = "key, value, CASE WHEN with_data THEN encode(data, 'hex') END";
+const COMMIT = `
+  check_keys text[], check_values text[], put_keys text[], put_values text[], put_data bytea[], delete_keys text[]`;
 
-/** One implicit transaction. The function `_commit` comes last, and its presence stands for all of it. */
+/** One implicit transaction. The function `_guess` comes last, and its presence stands for all of it. */
 export const schemaFor = (table: string): string => `
   SELECT pg_advisory_xact_lock(hashtext('cairnfs'), hashtext('${table}'));
 
-  CREATE TABLE IF NOT EXISTS "${table}" (key text COLLATE "C" PRIMARY KEY, value text NOT NULL, data bytea)
-    WITH (toast_tuple_target = 8160);
+  DO $$ BEGIN
+    IF to_regclass('"${table}"') IS NOT NULL THEN RETURN; END IF;
+    CREATE TABLE "${table}" (key text COLLATE "C" PRIMARY KEY, value text NOT NULL, data bytea)
+      WITH (toast_tuple_target = 8160);
+    -- LZ4 saves more time than it takes. The other method does not, so without LZ4 rows that fit a page stay plain.
+    BEGIN
+      EXECUTE 'ALTER TABLE "${table}" ALTER value SET COMPRESSION lz4, ALTER data SET COMPRESSION lz4,
+        ALTER value SET STORAGE MAIN, ALTER data SET STORAGE MAIN, RESET (toast_tuple_target)';
+    EXCEPTION WHEN syntax_error OR feature_not_supported THEN
+    END;
+  END $$;
 
   CREATE OR REPLACE FUNCTION ${table}_get(keys text[], with_data boolean) ${RETURNS_ROWS} AS $$ BEGIN
     RETURN QUERY SELECT ${COLUMNS} FROM "${table}" WHERE key = ANY (keys);
@@ -34,9 +45,7 @@ export const schemaFor = (table: string): string => `
     END IF;
   END $$;
 
-  CREATE OR REPLACE FUNCTION ${table}_commit(
-    check_keys text[], check_values text[], put_keys text[], put_values text[], put_data bytea[], delete_keys text[]
-  ) RETURNS boolean ${PINNED} AS $$
+  CREATE OR REPLACE FUNCTION ${table}_commit(${COMMIT}) RETURNS boolean ${PINNED} AS $$
   DECLARE claimed text[];
   BEGIN
     FOR i IN 1 .. cardinality(check_keys) LOOP
@@ -56,4 +65,14 @@ export const schemaFor = (table: string): string => `
     INSERT INTO "${table}" SELECT * FROM unnest(put_keys, put_values, put_data)
       ON CONFLICT (key) DO UPDATE SET value = excluded.value, data = excluded.data;
     RETURN true;
+  END $$;
+
+  CREATE OR REPLACE FUNCTION ${table}_guess(keys text[], guesses text[], ${COMMIT})
+  RETURNS SETOF text ${PINNED} AS $$
+  DECLARE actual text[] := ARRAY(SELECT (SELECT value FROM "${table}" WHERE key = wanted) FROM unnest(keys) wanted);
+  BEGIN
+    IF actual = guesses THEN
+      IF ${table}_commit(check_keys, check_values, put_keys, put_values, put_data, delete_keys) THEN RETURN; END IF;
+    END IF;
+    RETURN QUERY SELECT unnest(actual);
   END $$;`;

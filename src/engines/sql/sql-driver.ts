@@ -1,5 +1,5 @@
 // PostgreSQL and MySQL keep the same table, (key, value, data), and differ only in a Dialect.
-import type { Commit, Link, Row, Scan } from "../engine.ts";
+import type { Check, Commit, Link, Row, Scan, Values } from "../engine.ts";
 import { codeOf } from "../server/failures.ts";
 import type { Deadline, Driver } from "../server/server-engine.ts";
 
@@ -29,6 +29,7 @@ export interface Dialect<Connection, Cell> {
   scan(connection: Connection, scan: Scan): Promise<Cells<Cell>[]>;
   /** Locks the checked rows in the order given. */
   commit(connection: Connection, commit: Commit): Promise<boolean>;
+  commitOnGuesses?(connection: Connection, guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
 }
 
 export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>): Driver {
@@ -58,6 +59,23 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
   const query = async (deadline: Deadline, task: (connection: Connection) => Promise<Cells<Cell>[]>): Promise<Row[]> =>
     (await withConnection(deadline, task)).map(rowOf);
 
+  async function send<T>(
+    commit: Commit,
+    deadline: Deadline,
+    lostRace: T,
+    task: (connection: Connection, ordered: Commit) => Promise<T>,
+  ): Promise<T> {
+    // One order of locking for all, so that commits to several spaces do not deadlock.
+    const checks = commit.checks.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+    try {
+      return await withConnection(deadline, (connection) => task(connection, { ...commit, checks }));
+    } catch (error) {
+      if (dialect.lostRaceCodes.includes(codeOf(error))) return lostRace;
+      throw error;
+    }
+  }
+
+  const { commitOnGuesses } = dialect;
   return {
     setUp: (deadline) => withConnection(deadline, dialect.setUp),
     get: (keys, withData, deadline) => query(deadline, (connection) => dialect.get(connection, keys, withData)),
@@ -68,16 +86,13 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
       return row && { key, value: row.value, data: row.data, linkedId: row.key };
     },
 
-    async commit(commit, deadline) {
-      // One order of locking for all, so that commits to several spaces do not deadlock.
-      const checks = commit.checks.toSorted((a, b) => (a.key < b.key ? -1 : 1));
-      try {
-        return await withConnection(deadline, (connection) => dialect.commit(connection, { ...commit, checks }));
-      } catch (error) {
-        if (dialect.lostRaceCodes.includes(codeOf(error))) return false;
-        throw error;
-      }
-    },
+    commit: (commit, deadline) => send(commit, deadline, false, dialect.commit),
+    ...(commitOnGuesses && {
+      commitOnGuesses: (guesses, commit, deadline) =>
+        send<Values | undefined>(commit, deadline, [], (connection, ordered) =>
+          commitOnGuesses(connection, guesses, ordered),
+        ),
+    }),
 
     close: dialect.close,
   };
