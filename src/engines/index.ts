@@ -2,7 +2,7 @@
 import type { Engine } from "./engine.ts";
 import type { SqliteOptions } from "./sqlite.ts";
 
-export type { Check, Commit, Engine, Link, Range, ReadOptions, Row, Scan } from "./engine.ts";
+export type { Check, Commit, Engine, Link, Range, ReadOptions, Row, Scan, Values } from "./engine.ts";
 export { type JsonFilesOptions, jsonFilesEngine } from "./json-files.ts";
 export { memoryEngine } from "./memory.ts";
 export { type MongodbOptions, mongodbEngine } from "./mongodb.ts";
