@@ -1,11 +1,13 @@
 import { checkOptions } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
+import { onFirstUse } from "../core/lazy.ts";
 import { compareText } from "../core/order.ts";
 import { pagesOfChain } from "../store/journal.ts";
 import { keys, parseSpaceId, type SpaceId, type SpaceKind } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type Head, type PageRecord, parseRecord } from "../store/records.ts";
 import { SYSTEM_SPACE } from "../store/space.ts";
+import { isUnchangedCopy, movedOutOf, moveOwnReads } from "./own-reads.ts";
 import { copyRunIndex } from "./run-index.ts";
 import { type CopiedHead, Overtaken, SpaceCopy } from "./space-copy.ts";
 import { type StoreOrUrl, withSource, withStore } from "./stores.ts";
@@ -53,6 +55,8 @@ type Decision = "copy" | "unchanged" | "unrelated" | SkippedSpace["reason"];
 const SPACES_AT_ONCE = 8;
 const MAX_PASSES = 8;
 
+const isCallers = (space: SpaceId): boolean => parseSpaceId(space).kind === "actor";
+
 /** The chains that a store's erasures removed. */
 class ErasedChains {
   readonly #ledger: Ledger;
@@ -85,6 +89,7 @@ class StoreCopy {
   readonly #progress: CopyProgress = { spacesDone: 0, spacesTotal: 0, rows: 0 };
   readonly #report: CopyReport = { copied: 0, unchanged: 0, removed: 0, items: 0, skipped: [] };
   readonly #reached = new Map<SpaceId, number>();
+  readonly #targetIsUnchanged = onFirstUse(() => isUnchangedCopy(this.#target));
 
   constructor(source: Ledger, target: Ledger, { onProgress }: CopyOptions) {
     this.#source = source;
@@ -108,7 +113,6 @@ class StoreCopy {
     this.#progress.spacesTotal = spaces.size + 1;
 
     // Callers' journals go first, so that every version that they read or had approved is in the copy.
-    const isCallers = (space: SpaceId): boolean => parseSpaceId(space).kind === "actor";
     await this.#copyAll([...spaces].filter(isCallers));
     await this.#copyAll([...spaces].filter((space) => !isCallers(space)));
     await copyRunIndex(source, target, this.#reached);
@@ -148,7 +152,7 @@ class StoreCopy {
     if (target && (await this.#erasedInSource.refresh()).has(target.id)) {
       return target.copied?.seq === target.seq ? "copy" : "diverged";
     }
-    if (!source) return "unrelated";
+    if (!source) return this.#erasedInSource.ids.has(movedOutOf(space) ?? "") ? "copy" : "unrelated";
     return !target || (target.seq === 0 && !target.copying) ? "copy" : "diverged";
   }
 
@@ -161,7 +165,10 @@ class StoreCopy {
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const [targetRow] = await target.engine.get([keys.head(space)]);
       const sourceHead = await source.head(space);
-      const decision = await this.#decide(space, sourceHead, parseRecord<CopiedHead>(targetRow?.value));
+      const targetHead = parseRecord<CopiedHead>(targetRow?.value);
+      const decision = await this.#decide(space, sourceHead, targetHead);
+      const hasOwnPages = targetHead && (decision === "diverged" || decision === "ahead");
+      if (hasOwnPages && (await this.#setAsideReads(space, targetHead, (sourceHead ?? targetHead).id))) continue;
       if (decision === "unrelated") return;
       if (decision === "unchanged") return this.#count("unchanged", space, sourceHead);
       if (decision !== "copy") return this.#skip(space, decision);
@@ -174,6 +181,14 @@ class StoreCopy {
       }
     }
     this.#skip(space, "busy");
+  }
+
+  /** False if the target's own part of the space is more than the trace of someone who looked into a backup. */
+  async #setAsideReads(space: SpaceId, head: CopiedHead, chainId: string): Promise<boolean> {
+    if (!isCallers(space) || !(await this.#targetIsUnchanged())) return false;
+    const aside = await moveOwnReads(this.#target, space, head, chainId);
+    if (aside && this.#erasedInSource.ids.has(chainId)) await this.#copySpace(aside);
+    return aside !== undefined;
   }
 
   #count(outcome: "copied" | "unchanged" | "removed", space: SpaceId, head: Head | undefined): void {

@@ -81,6 +81,46 @@ for (const server of ["postgres", "mysql", "redis", "mongodb"]) {
   );
 }
 
+test("reading inside a backup keeps no later copy out, and stays on record until the reader is erased", async () => {
+  const [source, backup] = [await side(), await side()];
+  const look = (user, runId) => backup.workspace.as(caller(user, runId)).read("/shared/last.md");
+  const readers = async () => (await backup.workspace.journal.search({ action: "read" })).map((e) => e.context.runId);
+  const update = async () => {
+    const head = await source.workspace.head();
+    expect((await copyStore(source.store, backup.store)).skipped).toEqual([]);
+    expect(await backup.workspace.verify({ head })).toEqual({ ok: true, problems: [] });
+  };
+  await work(source.workspace, "ann", "one");
+  await update();
+  await look("ann", "peek");
+  await update();
+  // The source has no journal of bob's yet.
+  await Promise.all([look("ann", "again"), look("bob", "guest")]);
+  await work(source.workspace, "ann", "two");
+  await work(source.workspace, "bob", "three");
+  await update();
+  expect((await readers()).sort()).toEqual(["again", "guest", "one", "peek", "three", "two"]);
+  expect(await backup.workspace.explain("two")).toEqual(await source.workspace.explain("two"));
+  expect((await backup.workspace.explain("peek")).read).toEqual([{ path: "/shared/last.md", version: 1 }]);
+
+  await look("ann", "last");
+  await source.workspace.erase({ userId: "ann" });
+  await source.workspace.erase({ userId: "bob" });
+  await update();
+  expect(await rowsOf(backup.store)).toEqual(await rowsOf(source.store));
+});
+
+test("the reads of a copy that is in use stay where they are", async () => {
+  const [source, target] = [await side(), await side()];
+  await work(source.workspace, "ann", "one");
+  await copyStore(source.store, target.store);
+  await target.store.put(["own"], "k", { n: 1 });
+  for (const { workspace } of [source, target]) await workspace.as(caller("ann", "two")).read("/shared/last.md");
+  const head = await target.workspace.head();
+  expect((await copyStore(source.store, target.store)).skipped).toMatchObject([{ kind: "actor", reason: "diverged" }]);
+  expect((await target.workspace.verify({ head })).ok).toBe(true);
+});
+
 test("a store goes to JSON files and back", () => goThereAndBack(`file:${scratchFolder()}`, 20));
 
 async function goThereAndBack(url, items) {
