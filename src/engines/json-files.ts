@@ -132,7 +132,10 @@ async function openFolder(folder: string): Promise<Engine> {
           false,
         );
         if (checks.some((check, at) => check.value !== checked[at]?.value)) return false;
-        const writes = [...puts.map((row): Write => [row.key, row]), ...deletes.map((key): Write => [key, undefined])];
+        const writes = [
+          ...puts.map((row): Write => [row.key, { ...row }]),
+          ...deletes.map((key): Write => [key, undefined]),
+        ];
         if (writes.length === 0) return true;
         if (log.mustRestart) await checkpoint({ withSummary: true });
         await log.append(writes);

@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
-import { closeSync, constants, existsSync, fstatSync, openSync, readSync, renameSync } from "node:fs";
-import { open, writeFile } from "node:fs/promises";
+import { closeSync, constants, existsSync, fstatSync, openSync, readSync, renameSync, writeFileSync } from "node:fs";
+import { writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import { syncPath } from "../../core/disk-sync.ts";
+import { syncDescriptor, syncPath } from "../../core/disk-sync.ts";
 import type { Row } from "../engine.ts";
 import { damaged, formatWrite, parseWrite, type Write } from "./row-format.ts";
 
@@ -87,12 +87,12 @@ export class RedoLog {
   async append(writes: readonly Write[]): Promise<void> {
     const bytes = Buffer.concat([...writes.map((write) => Buffer.from(formatWrite(write))), Buffer.from("\n")]);
     const end = this.#readTo + bytes.length;
-    const handle = await open(this.#file, constants.O_WRONLY | constants.O_APPEND);
+    const descriptor = openSync(this.#file, constants.O_WRONLY | constants.O_APPEND);
     try {
-      await handle.writeFile(bytes);
-      await handle.datasync();
+      writeFileSync(descriptor, bytes);
+      await syncDescriptor(descriptor);
     } finally {
-      await handle.close();
+      closeSync(descriptor);
     }
     this.#apply(writes);
     this.#readTo = end;

@@ -55,6 +55,8 @@ function ifPresent<T>(path: string, operation: (path: string) => T): T | undefin
 /** One file per row. Names are for people; the hash of the key is what tells rows apart. */
 export class RowFiles {
   readonly #root: string;
+  /** The rows whose files this process wrote, so that a checkpoint need not look at them again. */
+  readonly #written = new WeakSet<Row>();
 
   constructor(root: string) {
     this.#root = root;
@@ -91,9 +93,11 @@ export class RowFiles {
     const temporary = join(this.#root, ".cairnfs-row");
     const pacer = new Pacer();
     for (const write of writes) {
+      const [key, row] = write;
+      if (unlessSame && row && this.#written.has(row)) continue;
       if (pacer.due) await pacer.rest();
-      const file = join(this.#root, pathOf(write[0]));
-      if (!write[1]) {
+      const file = join(this.#root, pathOf(key));
+      if (!row) {
         this.#remove(file);
         continue;
       }
@@ -102,6 +106,7 @@ export class RowFiles {
       mkdirSync(dirname(file), { recursive: true });
       writeFileSync(temporary, text);
       renameSync(temporary, file);
+      this.#written.add(row);
     }
     if (unlessSame) rmSync(temporary, { force: true });
   }
