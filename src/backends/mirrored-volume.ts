@@ -257,12 +257,17 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   async #checkRoomFor(path: Path): Promise<void> {
-    if ((await this.typeOf(path)) === "directory") throw new CairnError("is_directory", { path });
+    const [type, isBeneathFile] = await Promise.all([this.typeOf(path), this.#isBeneathFile(path)]);
+    if (type === "directory") throw new CairnError("is_directory", { path });
+    if (isBeneathFile) throw beneathFile(path);
+  }
+
+  async #isBeneathFile(path: Path): Promise<boolean> {
     for (const folder of ancestorsOf(this.#inner(path))) {
       const type = await this.typeOf(this.#outer(folder));
-      if (type === "directory") return;
-      if (type) throw beneathFile(path);
+      if (type) return type !== "directory";
     }
+    return false;
   }
 
   async #checkQuota(based: readonly Based[]): Promise<void> {
