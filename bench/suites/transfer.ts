@@ -1,5 +1,7 @@
 // Imports beside the loop that one would write instead, copies, and S3 beside the bare SDK, which keeps no history.
 import assert from "node:assert/strict";
+import { monitorEventLoopDelay } from "node:perf_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
 import { S3 } from "@aws-sdk/client-s3";
 import { PostgresStore } from "@langchain/langgraph-checkpoint-postgres/store";
 import Database from "better-sqlite3";
@@ -19,6 +21,24 @@ const S3_FILES = 200;
 async function beside(name: string, calls: number, theirs: Timed["call"], ours: Timed["call"]): Promise<Row> {
   const [peer = 0, own = 0] = await timeSides([{ call: theirs }, { call: ours }], calls);
   return [name, peer, own, ratio(peer, own)];
+}
+
+/** Milliseconds in all, and the longest that the event loop had to wait meanwhile. */
+async function timeAndPause(call: () => Promise<unknown>): Promise<[number, number]> {
+  const delays = monitorEventLoopDelay({ resolution: 1 });
+  delays.enable();
+  // It measures from one tick of its timer to the next, so it needs one on each side.
+  await sleep(2);
+  const milliseconds = await time(call, 1);
+  await sleep(2);
+  delays.disable();
+  return [milliseconds, delays.max / 1e6];
+}
+
+async function importBeside(name: string, byHand: () => Promise<void>, ours: () => Promise<unknown>): Promise<Row> {
+  const peer = await time(byHand, 1);
+  const [own, pause] = await timeAndPause(ours);
+  return [name, peer, own, ratio(peer, own), pause];
 }
 
 function* chunks<T>(items: readonly T[], size: number): Generator<T[]> {
@@ -62,15 +82,15 @@ async function importRows(folder: string, url: string, count: number): Promise<R
       await paged.batch(page.map(({ namespace, key, value }) => ({ type: "put", namespace, key, value })));
     }
   };
+  const fromServer = () => importLangGraph(url, importedFromServer);
   const rows = [
-    await beside(`${count} items from SQLite; put in a loop`, 1, loopOverSqlite, () =>
+    await importBeside(`${count} items from SQLite; put in a loop`, loopOverSqlite, () =>
       importLangGraph(db.name, imported),
     ),
-    await beside(`${count} items from PostgreSQL; search and batch in a loop`, 1, loopOverPostgres, () =>
-      importLangGraph(url, importedFromServer),
-    ),
-    ["the same again, nothing new", "", await time(() => importLangGraph(url, importedFromServer), 1), ""],
+    await importBeside(`${count} items from PostgreSQL; search and batch in a loop`, loopOverPostgres, fromServer),
   ];
+  const [again, pause] = await timeAndPause(fromServer);
+  rows.push(["the same again, nothing new", "", again, "", pause]);
   db.close();
   await peer.stop();
   for (const store of stores) {
@@ -91,14 +111,15 @@ async function copyRows(folder: string, url: string, files: CorpusFile[], thread
   const targets = { SQLite: `sqlite:${name}-backup.db`, PostgreSQL: `${url}?table=copy_${files.length}_${threads}` };
   for (const [engine, targetUrl] of Object.entries(targets)) {
     const target = new Workspace({ store: await openStore(targetUrl) });
-    const copy = (): Promise<number> =>
-      time(async () => assert.deepEqual((await copyStore(store, target.store)).skipped, []), 1);
-    const times = [await copy(), await copy()];
+    const copy = (): Promise<[number, number]> =>
+      timeAndPause(async () => assert.deepEqual((await copyStore(store, target.store)).skipped, []));
+    const runs = [await copy(), await copy()];
     await write({ path: "/new.md", text: engine }, 0);
+    runs.push(await copy());
     rows.push([
       `${files.length} files in ${threads ? `${threads} threads` : "one namespace"}, to ${engine}`,
-      ...times,
-      await copy(),
+      ...runs.map(([milliseconds]) => milliseconds),
+      Math.max(...runs.map(([, pause]) => pause)),
     ]);
     assert.ok((await target.verify({ head: await workspace.head() })).ok);
     await target.close();
@@ -172,14 +193,14 @@ await inScratchFolder(async (folder) => {
       ...(await importRows(folder, postgres.url, 100)),
       ...(await importRows(folder, postgres.url, 10_000)),
     ];
-    printTable("Import into SQLite, ms", ["", "by hand", "cairnfs", "ratio"], imports);
+    printTable("Import into SQLite, ms", ["", "by hand", "cairnfs", "ratio", "longest pause"], imports);
     const files = corpus(10_000);
     const copies = [
       ...(await copyRows(folder, postgres.url, files.slice(0, 100), 0)),
       ...(await copyRows(folder, postgres.url, files, 0)),
       ...(await copyRows(folder, postgres.url, files.slice(0, 1000), 1000)),
     ];
-    printTable("Copy from SQLite, ms", ["", "first", "nothing new", "one new file"], copies);
+    printTable("Copy from SQLite, ms", ["", "first", "nothing new", "one new file", "longest pause"], copies);
   } finally {
     await postgres.stop();
   }

@@ -90,6 +90,8 @@ class StoreCopy {
   readonly #report: CopyReport = { copied: 0, unchanged: 0, removed: 0, items: 0, skipped: [] };
   readonly #reached = new Map<SpaceId, number>();
   readonly #targetIsUnchanged = onFirstUse(() => isUnchangedCopy(this.#target));
+  readonly #pacer = new Pacer();
+  #resting: Promise<void> | undefined;
 
   constructor(source: Ledger, target: Ledger, { onProgress }: CopyOptions) {
     this.#source = source;
@@ -126,18 +128,26 @@ class StoreCopy {
   /** After a failure no further space is started, and none is still being written when it is thrown. */
   async #copyAll(spaces: SpaceId[]): Promise<void> {
     const waiting = spaces.toReversed();
-    const pacer = new Pacer();
     const failures: unknown[] = [];
     const work = async (): Promise<void> => {
       for (let space = waiting.pop(); space && failures.length === 0; space = waiting.pop()) {
         await this.#copySpace(space);
         this.#progress.spacesDone++;
-        this.#onProgress?.({ ...this.#progress });
-        if (pacer.due) await pacer.rest();
+        await this.#stepDone();
       }
     };
     await Promise.all(Array.from({ length: SPACES_AT_ONCE }, () => work().catch((error) => failures.push(error))));
     if (failures.length > 0) throw failures[0];
+  }
+
+  /** Spaces that are copied side by side rest together, or each would take a time slice of its own in every turn. */
+  async #stepDone(): Promise<void> {
+    this.#onProgress?.({ ...this.#progress });
+    if (!this.#pacer.due) return;
+    this.#resting ??= this.#pacer.rest().finally(() => {
+      this.#resting = undefined;
+    });
+    await this.#resting;
   }
 
   async #decide(space: SpaceId, source: CopiedHead | undefined, target: CopiedHead | undefined): Promise<Decision> {
@@ -158,9 +168,9 @@ class StoreCopy {
 
   async #copySpace(space: SpaceId): Promise<void> {
     const [source, target] = [this.#source, this.#target];
-    const onCommit = (rows: number): void => {
+    const onCommit = (rows: number): Promise<void> => {
       this.#progress.rows += rows;
-      this.#onProgress?.({ ...this.#progress });
+      return this.#stepDone();
     };
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const [targetRow] = await target.engine.get([keys.head(space)]);

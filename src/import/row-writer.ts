@@ -2,9 +2,9 @@ import type { Range, ReadOptions, Row } from "../engines/engine.ts";
 import { justAfter } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 
-/** Commits stay small enough for any server's packet and transaction limits. */
+/** Small enough for any server's packet and transaction limits, and for SQLite not to hold the event loop for long. */
 export const ROWS_PER_COMMIT = 2000;
-export const BYTES_PER_COMMIT = 4 * 1024 * 1024;
+export const BYTES_PER_COMMIT = 1024 * 1024;
 
 export interface Batch {
   puts: Row[];

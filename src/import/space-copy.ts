@@ -29,7 +29,7 @@ export interface SpaceCopyOptions {
   sourceHead: Head | undefined;
   /** The value of the target's head row. */
   targetHead: string | undefined;
-  onCommit(rows: number): void;
+  onCommit(rows: number): Promise<void>;
 }
 
 const BLOBS_PER_GET = 64;
@@ -249,6 +249,6 @@ export class SpaceCopy {
     const checks = [{ key: headKey, value: this.#targetHead }];
     if (!(await this.#target.engine.commit({ checks, puts, deletes }))) throw new Overtaken();
     this.#targetHead = value;
-    this.#options.onCommit(puts.length + deletes.length);
+    await this.#options.onCommit(puts.length + deletes.length);
   }
 }
