@@ -35,8 +35,12 @@ async function compare(folder: string, count: number): Promise<void> {
   await Promise.all(texts.map(({ path, text }) => files.write(path, text)));
   const peer = new MiniSearch<CorpusFile>({ idField: "path", fields: ["text"] });
   const built = await time(() => [peer.addAll(texts), peer.search(QUESTION)], 1);
-  const first = [0, 1, 2].map(() => firstAnswerMs(folder)).sort((a, b) => a - b)[1] as number;
-  const rows = [["first answer after a restart", built, first, ratio(built, first)]];
+  const firstEver = firstAnswerMs(folder);
+  const restarted = [0, 1, 2].map(() => firstAnswerMs(folder)).sort((a, b) => a - b)[1] as number;
+  const rows = [
+    ["first answer ever", built, firstEver, ratio(built, firstEver)],
+    ["first answer after a restart", built, restarted, ratio(built, restarted)],
+  ];
 
   for (const word of [WORDS.rare, WORDS.common]) {
     const { hits } = await files.search(word, { limit: count });

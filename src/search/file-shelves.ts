@@ -1,18 +1,22 @@
 // The files that one caller's search covers, with their terms.
 import type { Candidate, FileState, Listed, Volume } from "../backends/backend.ts";
-import { chunksOf } from "../core/concurrency.ts";
-import type { Path } from "../core/path.ts";
-import { tryDecode } from "../core/text.ts";
+import { childToward, isWithin, joinPaths, type Path, ROOT } from "../core/path.ts";
+import { tryDecode, UTF8 } from "../core/text.ts";
+import { changedKeys } from "../store/changed-keys.ts";
+import { hasExpiredItems } from "../store/expiry.ts";
+import { isPathKey } from "../store/keys.ts";
 import { Scan, type ScanOptions } from "../workspace/listing.ts";
 import type { Reach, View } from "../workspace/view.ts";
 import { searcherOf } from "./searcher.ts";
-import type { Reuse, Shelf, Source } from "./shelves.ts";
+import { SegmentArchive, stampOfItem } from "./segment-archive.ts";
+import type { Shelf, Source } from "./shelves.ts";
 import type { Term } from "./terms.ts";
 
 /** It names its volume by the root of the route, since a volume is one caller's and a shelf outlives the call. */
 export interface FileDoc extends Candidate {
   root: Path | undefined;
   stamp?: string | undefined;
+  size?: number | undefined;
 }
 
 export interface FileShelf {
@@ -21,17 +25,28 @@ export interface FileShelf {
   skipped: Path[];
 }
 
-const FILES_PER_BATCH = 128;
+const BATCH = { files: 128, bytes: 1024 * 1024 };
+/** With more changed files than this, listing them all is quicker than looking at each. */
+const MAX_CHANGES = 64;
 /** A file changed this recently may change again within one tick of its clock, and keep its tag. */
 const SETTLING_MS = 2000;
+
+/** As many files as can be read and decoded without holding the event loop. */
+export function* batchesOf(files: readonly FileDoc[]): Generator<FileDoc[]> {
+  for (let start = 0, end = 0; start < files.length; start = end) {
+    for (let bytes = 0; end < Math.min(files.length, start + BATCH.files) && bytes < BATCH.bytes; end++)
+      bytes += files[end]?.size ?? 0;
+    yield files.slice(start, end);
+  }
+}
 
 /** Reads files without giving them a version. */
 async function* textsOf(
   volume: Volume,
-  files: readonly Candidate[],
+  files: readonly FileDoc[],
   signal: AbortSignal | undefined,
 ): AsyncGenerator<(string | undefined)[]> {
-  for (const batch of chunksOf(files, FILES_PER_BATCH)) {
+  for (const batch of batchesOf(files)) {
     signal?.throwIfAborted();
     const texts = new Map<Path, string | undefined>();
     const readable = batch.filter((file) => !file.binary);
@@ -40,35 +55,51 @@ async function* textsOf(
   }
 }
 
-const stampOfState = ({ key, item }: FileState): string => item.hash + key;
+function storedDoc({ mount: { root }, volume }: Reach, path: Path, state: FileState): FileDoc {
+  const { key, item } = state;
+  const binary = volume.encoding === UTF8 && item.binary;
+  return { path, root, binary, state, stamp: stampOfItem(key, item), size: item.size };
+}
 
 function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
   return tag !== undefined && modifiedAt < Date.now() - SETTLING_MS ? `${tag}\0${path}` : undefined;
 }
 
-async function listFiles({ mount, volume, directory }: Reach, scan: Scan): Promise<FileDoc[]> {
-  const { root } = mount;
+async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
+  const { mount, volume, directory } = reach;
   const query = scan.queryFor(mount);
   if ("stage" in volume) {
     const files = await volume.candidates(directory, { ...query, literals: [[]], ignoreCase: false });
-    return files.map(({ path, binary, state }) => ({ path, binary, state, root, stamp: state && stampOfState(state) }));
+    return files.map(({ path, state }) => storedDoc(reach, path, state as FileState));
   }
   // As in grep, a file is searched where it is, and not again through each link to it.
   const files = (await volume.walk(directory, query)).filter((file) => file.real === undefined);
-  return files.map((file) => ({ path: file.path, root, stamp: stampOfListed(file) }));
+  return files.map((file) => ({ path: file.path, root: mount.root, stamp: stampOfListed(file), size: file.size }));
 }
 
-/** Everything that decides which of a store volume's files the caller sees. Only those have a head to go by. */
-async function reuseOf(view: View, { mount, volume, directory }: Reach, filters: unknown): Promise<Reuse | undefined> {
-  const head = "stage" in volume && (await view.ledger.head(volume.space.id));
-  if (!head) return undefined;
+/** An item whose key is not a path shows under a name at the top that ends in .json, and that depends on the others. */
+const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !childToward(ROOT, key).endsWith(".json");
+
+/** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
+async function listChanges(reach: Reach, scan: Scan, shelf: Shelf<FileDoc>, changed: readonly string[]) {
+  const { mount, volume, directory } = reach;
+  if (changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
+  const { accept } = scan.queryFor(mount);
+  const paths = new Set(changed.map((key) => joinPaths(mount.root as Path, key)));
+  const looks = [...paths].map(async (path) => {
+    const state = isWithin(path, directory) && accept(path) && (await volume.stat(path));
+    return state ? storedDoc(reach, path, state) : [];
+  });
+  return { docs: (await Promise.all(looks)).flat(), carried: { shelf, keeps: (doc: FileDoc) => !paths.has(doc.path) } };
+}
+
+/** Everything besides its items that decides which of a store volume's files the caller sees. */
+function scopeOf(view: View, { mount, directory }: Reach, filters: unknown): string {
   const routes = view.tree.mounts.map(({ route, root }) => [route.template, root]);
   const rules = view.policy.layers.map((layer) =>
     layer.some(({ access }) => access === "deny") ? layer.map(({ pattern, access }) => [pattern, access]) : [],
   );
-  // Once an item's time is up, the files change although the head does not.
-  if ((head.nextExpiry ?? Infinity) <= view.ledger.now()) return undefined;
-  return { scope: JSON.stringify([mount.root, directory, routes, rules, filters]), state: head.hash };
+  return JSON.stringify([mount.root, directory, routes, rules, filters]);
 }
 
 function sourceOf(volume: Volume, docs: readonly FileDoc[], signal: AbortSignal | undefined): Source<FileDoc> {
@@ -84,19 +115,28 @@ export async function shelfOfDirectory(
   terms: readonly Term[],
   options: ScanOptions,
 ): Promise<FileShelf> {
-  const { shelves } = searcherOf(view.ledger);
+  const { ledger } = view;
+  const { shelves } = searcherOf(ledger);
   const { volume } = reach;
+  const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
-  const reuse = await reuseOf(view, reach, [from, options.exclude]);
-  const shelf =
-    (reuse && shelves.recall<FileDoc>(indexName(volume), reuse)) ??
-    (await shelves.build(
-      indexName(volume),
-      sourceOf(volume, await listFiles(reach, scan), options.signal),
-      terms,
-      reuse,
-    ));
-  return { shelf, skipped: scan.skipped };
+  const head = "stage" in volume ? await ledger.head(space) : undefined;
+  // Once an item's time is up, the files change although the head does not.
+  const reuse =
+    head && !hasExpiredItems(head, ledger.now())
+      ? { scope: scopeOf(view, reach, [from, options.exclude]), position: head }
+      : undefined;
+  const known = reuse && shelves.recall<FileDoc>(name, reuse.scope);
+  const changed = known && (await changedKeys(ledger, space, known.position, reuse.position));
+  if (known && changed?.size === 0) return { shelf: known.shelf, skipped: [] };
+
+  const changes = changed && (await listChanges(reach, scan, known.shelf, [...changed]));
+  const source = {
+    ...sourceOf(volume, changes?.docs ?? (await listFiles(reach, scan)), options.signal),
+    carried: changes?.carried,
+    archive: head && ledger.durable ? new SegmentArchive(ledger, space, head.items, volume.encoding) : undefined,
+  };
+  return { shelf: await shelves.build(name, source, terms, reuse), skipped: scan.skipped };
 }
 
 export async function shelfOfFile(

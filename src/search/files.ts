@@ -1,6 +1,6 @@
 import type { FileState, Volume } from "../backends/backend.ts";
 import { checkCount, checkOptions } from "../core/arguments.ts";
-import { chunksOf } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { byPath, compareText } from "../core/order.ts";
 import { ROOT } from "../core/path.ts";
 import { tryDecode } from "../core/text.ts";
@@ -8,7 +8,7 @@ import type { Ledger, Unstamped } from "../store/ledger.ts";
 import { SCAN_OPTIONS, type ScanOptions } from "../workspace/listing.ts";
 import { notFound, readEvent } from "../workspace/reading.ts";
 import type { View } from "../workspace/view.ts";
-import { type FileDoc, type FileShelf, shelfOfDirectory, shelfOfFile } from "./file-shelves.ts";
+import { batchesOf, type FileDoc, type FileShelf, shelfOfDirectory, shelfOfFile } from "./file-shelves.ts";
 import { type Ranked, rank } from "./ranking.ts";
 import { checkQuery, DEFAULT_HITS, searcherOf } from "./searcher.ts";
 import { type Snippet, SnippetFinder } from "./snippet.ts";
@@ -96,19 +96,21 @@ async function nearnessOf(
 
 /** Reads the files that will be shown. One that has since lost what it was found for is left out. */
 async function show({ volume, root }: Covered, ranked: readonly Ranked<FileDoc>[], snippets: SnippetFinder) {
-  const own = ranked.filter(({ doc }) => doc.root === root);
-  const lines = new Map(own.map(({ doc, near }) => [doc.path, near?.line]));
-  const verdicts = await volume.inspect(
-    own.map(({ doc }) => doc),
-    (bytes, path) => snippets.in(tryDecode(bytes, volume.encoding) ?? "", lines.get(path)),
-  );
-  return own.flatMap(({ doc: { path }, score }, index) => {
-    const verdict = verdicts[index];
-    if (typeof verdict !== "object") return [];
-    const { key, item } = verdict.state;
-    const hit: SearchHit = { path, score, ...verdict.result, version: item.version };
-    return { hit, event: readEvent("search", path, volume.space.id, key, item.version) };
-  });
+  const own = new Map(ranked.filter(({ doc }) => doc.root === root).map((each) => [each.doc, each]));
+  const shown: { hit: SearchHit; event: Unstamped }[] = [];
+  const pacer = new Pacer();
+  for (const docs of batchesOf([...own.keys()])) {
+    const verdicts = await volume.inspect(docs, (bytes) => tryDecode(bytes, volume.encoding));
+    for (const [index, verdict] of verdicts.entries()) {
+      if (typeof verdict !== "object") continue;
+      const { doc, score, near } = own.get(docs[index] as FileDoc) as Ranked<FileDoc>;
+      const snippet = await snippets.in(verdict.result, near?.line, pacer);
+      const { key, item } = verdict.state;
+      const event = readEvent("search", doc.path, volume.space.id, key, item.version);
+      if (snippet) shown.push({ hit: { path: doc.path, score, ...snippet, version: item.version }, event });
+    }
+  }
+  return shown;
 }
 
 export async function searchFiles(view: View, rawQuery: unknown, options: SearchOptions): Promise<SearchResult> {

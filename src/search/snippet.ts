@@ -1,5 +1,6 @@
+import type { Pacer } from "../core/concurrency.ts";
 import { characterBoundary } from "../core/text.ts";
-import { kindOf, LETTER, searchable, type Term } from "./terms.ts";
+import { kindOf, LETTER, searchable, slicesOf, type Term } from "./terms.ts";
 
 export interface Snippet {
   /** The line that fits the query best, or the best part of it if it is long. */
@@ -34,42 +35,51 @@ export class SnippetFinder {
   }
 
   /** Nothing if the text holds no term and there is no line to fall back on. */
-  in(text: string, fallbackLine?: number): Snippet | undefined {
-    const best = this.#bestLine(searchable(text));
+  async in(text: string, fallbackLine: number | undefined, pacer: Pacer): Promise<Snippet | undefined> {
+    const best = await this.#bestLine(text, pacer);
     const line = best === undefined ? fallbackLine : best + 1;
     if (line === undefined) return undefined;
     let start = 0;
     for (let number = 1; number < line; number++) start = text.indexOf("\n", start) + 1;
     const end = text.indexOf("\n", start);
-    return { snippet: this.#clip(text.slice(start, end < 0 ? undefined : end).trim()), line };
+    return { snippet: await this.#clip(text.slice(start, end < 0 ? undefined : end).trim(), pacer), line };
   }
 
   /** The first line, from 0, with the weightiest set of terms. */
-  #bestLine(text: string): number | undefined {
+  async #bestLine(whole: string, pacer: Pacer): Promise<number | undefined> {
     const pattern = this.#pattern;
-    const lastSeenOn = this.#weights.map(() => -1);
+    const onLine = new Set<number>();
     const best = { line: undefined as number | undefined, weight: 0 };
-    let [line, weight, lineEnd] = [0, 0, text.indexOf("\n")];
-    pattern.lastIndex = 0;
-    for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
-      const end = pattern.lastIndex;
-      // Pairs of characters overlap.
-      pattern.lastIndex = match.index + 1;
-      if (isInsideWord(text, match.index) || isInsideWord(text, end)) continue;
-      for (; lineEnd >= 0 && lineEnd < match.index; lineEnd = text.indexOf("\n", lineEnd + 1)) {
-        line++;
+    let [line, weight] = [0, 0];
+    for (const slice of slicesOf(whole)) {
+      if (pacer.due) await pacer.rest();
+      const text = searchable(slice);
+      let lineEnd = text.indexOf("\n");
+      const moveTo = (position: number): void => {
+        if (lineEnd < 0 || lineEnd >= position) return;
+        for (; lineEnd >= 0 && lineEnd < position; lineEnd = text.indexOf("\n", lineEnd + 1)) line++;
+        onLine.clear();
         weight = 0;
+      };
+      pattern.lastIndex = 0;
+      for (let match = pattern.exec(text); match; match = pattern.exec(text)) {
+        const end = pattern.lastIndex;
+        // Pairs of characters overlap.
+        pattern.lastIndex = match.index + 1;
+        if (isInsideWord(text, match.index) || isInsideWord(text, end)) continue;
+        moveTo(match.index);
+        const term = this.#termOfForm.get(match[0]) as number;
+        if (onLine.has(term)) continue;
+        if (onLine.add(term).size === this.#weights.length) return line;
+        weight += this.#weights[term] as number;
+        if (weight > best.weight) Object.assign(best, { line, weight });
       }
-      const term = this.#termOfForm.get(match[0]) as number;
-      if (lastSeenOn[term] === line) continue;
-      lastSeenOn[term] = line;
-      weight += this.#weights[term] as number;
-      if (weight > best.weight) Object.assign(best, { line, weight });
+      moveTo(text.length);
     }
     return best.line;
   }
 
-  #clip(line: string): string {
+  async #clip(line: string, pacer: Pacer): Promise<string> {
     if (line.length <= MAX_CHARS) return line;
     const windows = Array.from({ length: Math.ceil(line.length / WINDOW_STEP) }, (_, number) =>
       line.slice(
@@ -77,7 +87,7 @@ export class SnippetFinder {
         characterBoundary(line, number * WINDOW_STEP + MAX_CHARS),
       ),
     );
-    const number = this.#bestLine(searchable(windows.join("\n"))) ?? 0;
+    const number = (await this.#bestLine(windows.join("\n"), pacer)) ?? 0;
     return `${number > 0 ? "…" : ""}${windows[number]}${number * WINDOW_STEP + MAX_CHARS < line.length ? "…" : ""}`;
   }
 }

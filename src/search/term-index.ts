@@ -1,152 +1,106 @@
-import { kindOf, LETTER, searchable, UNSPACED } from "./terms.ts";
+import type { Pacer } from "../core/concurrency.ts";
+import { MAX_SEALED_TEXTS, OpenSegment, type PostingVisitor, type SealedSegment } from "./segments.ts";
+import { hashOf, SEED, stepHigh, stepLow } from "./term-hash.ts";
+import { kindOf, LETTER, searchable, slicesOf, UNSPACED } from "./terms.ts";
 
-// A term is known by two 32-bit hashes and never becomes a string, which is what makes indexing fast.
-const SEED = 0x811c9dc5 | 0;
-const stepLow = (hash: number, unit: number): number => Math.imul(hash ^ unit, 0x01000193);
-const stepHigh = (hash: number, unit: number): number => Math.imul(((hash << 13) | (hash >>> 19)) + unit, 0x5bd1e995);
+/** Keeps the open segment within the processor's caches, and sealing it short. */
+const SEAL_AT_POSTINGS = 400_000;
+const SEGMENT_OVERHEAD_BYTES = 500;
 
-function hashesOf(term: string): [low: number, high: number] {
-  let low = SEED;
-  let high = SEED;
-  for (let index = 0; index < term.length; index++) {
-    low = stepLow(low, term.charCodeAt(index));
-    high = stepHigh(high, term.charCodeAt(index));
-  }
-  return [low, high];
-}
-
-const scratch = new Uint16Array(64 * 1024);
+const scratch = new Uint16Array(128 * 1024);
+const scratchBytes = Buffer.from(scratch.buffer);
 
 /** The text's UTF-16 units and a 0, good until the next call. A loop reads these faster than it reads a string. */
 function unitsOf(text: string): Uint16Array {
   const units = text.length < scratch.length ? scratch : new Uint16Array(text.length + 1);
-  Buffer.from(units.buffer).write(text, "utf16le");
+  (units === scratch ? scratchBytes : Buffer.from(units.buffer)).write(text, "utf16le");
   units[text.length] = 0;
   return units;
 }
 
-/** A slot is the two hashes, then the term's newest posting. */
-const SLOT = 3;
-/** In a slot: a term that is wanted and has not been seen. An empty slot has 0. */
-const UNSEEN = -1;
-const COUNT_BITS = 8;
-const MAX_COUNT = 2 ** COUNT_BITS - 1;
+/** Gives the number of words. */
+function countTerms(units: Uint16Array, length: number, segment: OpenSegment): number {
+  let words = 0;
+  let previous = 0;
+  for (let index = 0; index < length; index++) {
+    let unit = units[index] as number;
+    const kind = kindOf(unit);
+    if (kind === LETTER) {
+      let low = SEED;
+      let high = SEED;
+      do {
+        low = stepLow(low, unit);
+        high = stepHigh(high, unit);
+        unit = units[++index] as number;
+      } while (kindOf(unit) === LETTER);
+      index--;
+      segment.count(low, high);
+      words++;
+    } else if (kind === UNSPACED) {
+      segment.count(stepLow(SEED, unit), stepHigh(SEED, unit));
+      if (previous) segment.count(stepLow(stepLow(SEED, previous), unit), stepHigh(stepHigh(SEED, previous), unit));
+      words++;
+    }
+    previous = kind === UNSPACED ? unit : 0;
+  }
+  return words;
+}
 
 /** An inverted index that only grows. Texts are numbered from 0 in the order they are added. */
 export class TermIndex {
   /** Of each text, in words. */
   readonly lengths: number[] = [];
-  #slots = new Int32Array(SLOT * 16);
-  #shift = 28;
-  #terms = 0;
-  /** A posting is the text's number with the term's count, then the term's previous posting. */
-  #postings = new Int32Array(32);
-  #nextPosting = 2;
-  /** Postings from this one on are of the text that is being added. */
-  #firstOfText = 2;
-  readonly #closed: boolean;
+  readonly #sealed: { segment: SealedSegment; first: number }[] = [];
+  #sealedBytes = 0;
+  readonly #open: OpenSegment;
 
-  /** With `only`, it records no other terms, and so stays small. */
+  /** With `only`, it records no other terms, and so stays small. Such an index is never sealed. */
   constructor(only?: readonly string[]) {
-    this.#closed = only !== undefined;
-    for (const [low, high] of only?.map(hashesOf) ?? []) this.#claim(this.#slotOf(low, high), low, high, UNSEEN);
+    this.#open = new OpenSegment(only?.map(hashOf));
   }
 
   get bytes(): number {
-    return this.#slots.byteLength + this.#postings.byteLength + this.lengths.length * 8;
+    return this.#sealedBytes + this.#open.bytes + this.lengths.length * 8;
   }
 
-  add(text: string): number {
-    const folded = searchable(text);
-    this.#firstOfText = this.#nextPosting;
-    return this.lengths.push(this.#countAll(unitsOf(folded), folded.length, this.lengths.length << COUNT_BITS)) - 1;
+  /** It is time to `seal`. */
+  get isFull(): boolean {
+    return this.#open.texts === MAX_SEALED_TEXTS || this.#open.postings >= SEAL_AT_POSTINGS;
   }
 
-  #countAll(units: Uint16Array, length: number, tag: number): number {
-    let words = 0;
-    let previous = 0;
-    for (let index = 0; index < length; index++) {
-      let unit = units[index] as number;
-      const kind = kindOf(unit);
-      if (kind === LETTER) {
-        let low = SEED;
-        let high = SEED;
-        do {
-          low = stepLow(low, unit);
-          high = stepHigh(high, unit);
-          unit = units[++index] as number;
-        } while (kindOf(unit) === LETTER);
-        index--;
-        this.#count(low, high, tag);
-        words++;
-      } else if (kind === UNSPACED) {
-        this.#count(stepLow(SEED, unit), stepHigh(SEED, unit), tag);
-        if (previous)
-          this.#count(stepLow(stepLow(SEED, previous), unit), stepHigh(stepHigh(SEED, previous), unit), tag);
-        words++;
-      }
-      previous = kind === UNSPACED ? unit : 0;
+  /** One text at a time. Gives its number. */
+  async add(text: string, pacer: Pacer): Promise<number> {
+    const number = this.lengths.push(0) - 1;
+    this.#open.startText();
+    for (const slice of slicesOf(text)) {
+      const folded = searchable(slice);
+      (this.lengths[number] as number) += countTerms(unitsOf(folded), folded.length, this.#open);
+      if (pacer.due) await pacer.rest();
     }
-    return words;
+    return number;
   }
 
-  /** Visits each text that holds the term. Counts stop at 255, far past the point where BM25 tells them apart. */
-  forEach(term: string, visit: (text: number, count: number) => void): void {
-    const postings = this.#postings;
-    const [low, high] = hashesOf(term);
-    for (let at = this.#slots[this.#slotOf(low, high) + 2] as number; at > 0; at = postings[at + 1] as number) {
-      visit((postings[at] as number) >>> COUNT_BITS, (postings[at] as number) & MAX_COUNT);
-    }
+  /** Packs the texts that were added since the last time. */
+  seal(): SealedSegment {
+    const lengths = this.lengths.splice(this.lengths.length - this.#open.texts);
+    const segment = this.#open.seal();
+    this.append(segment, lengths);
+    return segment;
   }
 
-  /** The term's slot, or the empty one where it belongs. */
-  #slotOf(low: number, high: number): number {
-    const slots = this.#slots;
-    let slot = (high >>> this.#shift) * SLOT;
-    while (slots[slot + 2] !== 0 && (slots[slot] !== low || slots[slot + 1] !== high)) {
-      slot += SLOT;
-      if (slot === slots.length) slot = 0;
-    }
-    return slot;
+  /** Only when every text so far is sealed. Gives the number of the segment's first text. */
+  append(segment: SealedSegment, lengths: readonly number[]): number {
+    const first = this.lengths.length;
+    this.lengths.push(...lengths);
+    this.#sealed.push({ segment, first });
+    this.#sealedBytes += SEGMENT_OVERHEAD_BYTES + segment.bytes.length;
+    return first;
   }
 
-  #count(low: number, high: number, tag: number): void {
-    const slot = this.#slotOf(low, high);
-    const newest = this.#slots[slot + 2] as number;
-    if (newest >= this.#firstOfText) {
-      if (((this.#postings[newest] as number) & MAX_COUNT) < MAX_COUNT) (this.#postings[newest] as number)++;
-      return;
-    }
-    if (newest === 0 && this.#closed) return;
-    const posting = this.#nextPosting;
-    if (posting === this.#postings.length) {
-      const larger = new Int32Array(posting * 2);
-      larger.set(this.#postings);
-      this.#postings = larger;
-    }
-    this.#nextPosting += 2;
-    this.#postings[posting] = tag | 1;
-    this.#postings[posting + 1] = newest;
-    if (newest === 0) this.#claim(slot, low, high, posting);
-    else this.#slots[slot + 2] = posting;
-  }
-
-  #fill(slot: number, low: number, high: number, posting: number): void {
-    this.#slots[slot] = low;
-    this.#slots[slot + 1] = high;
-    this.#slots[slot + 2] = posting;
-  }
-
-  #claim(slot: number, low: number, high: number, posting: number): void {
-    this.#fill(slot, low, high, posting);
-    const old = this.#slots;
-    if (++this.#terms * SLOT < old.length * 0.6) return;
-    this.#slots = new Int32Array(old.length * 2);
-    this.#shift--;
-    for (let at = 0; at < old.length; at += SLOT) {
-      if (old[at + 2] === 0) continue;
-      const [oldLow, oldHigh] = [old[at] as number, old[at + 1] as number];
-      this.#fill(this.#slotOf(oldLow, oldHigh), oldLow, oldHigh, old[at + 2] as number);
-    }
+  /** Visits each text that holds the term. */
+  forEach(term: string, visit: PostingVisitor): void {
+    const hash = hashOf(term);
+    for (const { segment, first } of this.#sealed) segment.forEach(hash, first, visit);
+    this.#open.forEach(hash, this.lengths.length - this.#open.texts, visit);
   }
 }

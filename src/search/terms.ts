@@ -33,6 +33,18 @@ export function searchable(text: string): string {
     .replace(/[\u0300-\u036f]/g, "");
 }
 
+const SLICE_CHARS = 64 * 1024;
+const BETWEEN_WORDS = /[\n ,。]/g;
+
+/** Parts that are quick to work on one at a time, cut between words. */
+export function* slicesOf(text: string): Generator<string> {
+  for (let start = 0, end = 0; start < text.length; start = end) {
+    BETWEEN_WORDS.lastIndex = start + SLICE_CHARS;
+    end = BETWEEN_WORDS.exec(text)?.index ?? text.length;
+    yield text.slice(start, end);
+  }
+}
+
 /** One word of a query, in each spelling that counts as that word. */
 export type Term = readonly { text: string; weight: number }[];
 

@@ -121,6 +121,9 @@ export const keys = {
 
   vectors: (space: SpaceId) => `e${space}`,
   vector: (space: SpaceId, hash: string, variant: string) => `e${space}${hash}${END}${variant}`,
+  /** Among the vectors, under a hash that no content has, so that every erasure and every pruning removes them. */
+  segments: (space: SpaceId, variant: string) => `e${space}~${END}${variant}+`,
+  segmentBlobs: (space: SpaceId, variant: string) => `e${space}~${END}${variant}=`,
 
   bookmarks: (space: SpaceId) => `m${space}`,
   /** The name is a fingerprint of the thread or run. */

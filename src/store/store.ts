@@ -1,4 +1,5 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
+import { Pacer } from "../core/concurrency.ts";
 import { type Context, journalledContext, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Engine } from "../engines/engine.ts";
@@ -131,12 +132,14 @@ export class Store {
     const [query, fields] = [checkQuery(request.query), checkFields("fields", request.fields ?? ["$"])];
     const { first, total, snippets } = await rankItems(this.#searcher, query, selection, fields, offset + limit);
     const items: RankedItem<Value>[] = [];
+    const pacer = new Pacer();
     for await (const item of loadItems<Value>(
       this.ledger,
       first.slice(offset).map(({ doc }) => storedOf(doc)),
     )) {
       const { score, near } = first[offset + items.length] as (typeof first)[number];
-      items.push({ ...item, score, ...(snippets.in(textOfValue(item.value), near?.line ?? 1) as Snippet) });
+      const snippet = await snippets.in(textOfValue(item.value), near?.line ?? 1, pacer);
+      items.push({ ...item, score, ...(snippet as Snippet) });
     }
     return { items, total, offset, limit, hasMore: offset + items.length < total };
   }

@@ -130,3 +130,34 @@ test("the search tool gives paths with line numbers, and says what it left out",
   expect(await call({ query: "ale" })).toMatch(/^No file fits "ale".*\n\[Not searched.*\/c.png\]$/);
   expect(await call({ query: "" })).toContain("[invalid_argument]");
 });
+
+test("scores are those of plain BM25+ over many files and over a very long one", async () => {
+  const files = (await inMemory()).as(ALICE);
+  const wordsOf = (count, step) => Array.from({ length: count }, (_, index) => `w${(index * step) % 5003}`);
+  const texts = Object.fromEntries(Array.from({ length: 700 }, (_, n) => [`/${n}`, wordsOf(1 + (n % 90), n % 30)]));
+  texts["/long"] = [...wordsOf(50_000, 1), "last"];
+  await Promise.all(Object.entries(texts).map(([path, words]) => files.write(path, words.join("\n"))));
+  const query = ["w0", "w12", "w58", "w5002", "last"];
+  const { hits } = await files.search(query.join(" "), { limit: 999 });
+  expect(Object.fromEntries(hits.map(({ path, score }) => [path, score]))).toEqual(
+    Object.fromEntries(plainBm25(texts, query).map(([path, score]) => [path, expect.closeTo(score, 6)])),
+  );
+  expect((await files.search("last")).hits).toMatchObject([{ path: "/long", line: 50_001, snippet: "last" }]);
+});
+
+test("a search after changes covers what a first search would", async () => {
+  const store = await openStore("memory:");
+  onTestFinished(() => store.close());
+  const backend = new CompositeBackend({ routes: { "/m/": new StoreBackend({ namespace: ["files"] }) } });
+  const rules = [{ path: "/m/a/hidden", access: "deny" }];
+  const files = new Workspace({ store, backend, rules }).as(ALICE);
+  const key = fc.constantFrom("/a/x", "/a/hidden", "/a/skip", "/ab", "/b/y", "note", "/note.json/z");
+  for (const [name, word] of fc.sample(fc.tuple(key, fc.option(fc.nat(3), { freq: 3 })), { numRuns: 120, seed: 1 })) {
+    await (word === null ? store.delete(["files"], name) : store.put(["files"], name, { text: `cat w${word}` }));
+    const fresh = new Workspace({ store: await openStore(store.ledger.engine), backend, rules }).as(ALICE);
+    for (const path of ["/m", "/m/a"]) {
+      const search = (view) => view.search("cat w1", { path, exclude: "skip" }).catch(({ code }) => code);
+      expect(await search(files)).toEqual(await search(fresh));
+    }
+  }
+});
