@@ -23,8 +23,9 @@ async function watched(task: () => Promise<unknown>): Promise<{ ms: number; long
 }
 
 const first = await watched(() => files.grep(WORDS.rare));
+const second = await watched(() => files.grep(WORDS.chinese));
 const broad = depth && (await watched(() => files.grep(WORDS.common, { limit: Infinity })));
 const residentMb = process.memoryUsage.rss() / 1e6;
 const verify = depth && (await watched(() => workspace.verify()));
-console.log(JSON.stringify({ first, broad, verify, residentMb }));
+console.log(JSON.stringify({ first, second, broad, verify, residentMb }));
 await workspace.close();

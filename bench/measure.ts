@@ -7,6 +7,8 @@ export interface Timed {
   call(step: number): unknown;
   /** Work that the calls put off. It counts toward their time. */
   settle?: (() => unknown) | undefined;
+  /** For a side that would take minutes: a smaller number of calls. */
+  calls?: number | undefined;
 }
 
 const ROUNDS = 10;
@@ -16,17 +18,18 @@ const ROUNDS = 10;
  * The sides take turns, so that a slow spell of the machine falls on all of them.
  */
 export async function timeSides(sides: readonly Timed[], calls: number): Promise<number[]> {
+  const callsOf = (side: Timed): number => Math.min(side.calls ?? calls, calls);
   const totals = sides.map(() => 0);
-  const perRound = Math.ceil(calls / ROUNDS);
-  for (let first = 0; first < calls; first += perRound) {
+  for (let round = 0; round < ROUNDS; round++) {
     for (const [index, side] of sides.entries()) {
+      const [first = 0, end = 0] = [round, round + 1].map((done) => Math.ceil((callsOf(side) * done) / ROUNDS));
       const start = performance.now();
-      for (let step = first; step < Math.min(first + perRound, calls); step++) await side.call(step);
+      for (let step = first; step < end; step++) await side.call(step);
       await side.settle?.();
       totals[index] = (totals[index] as number) + performance.now() - start;
     }
   }
-  return totals.map((total) => total / calls);
+  return sides.map((side, index) => (totals[index] as number) / callsOf(side));
 }
 
 export async function time(call: Timed["call"], calls: number, settle?: Timed["settle"]): Promise<number> {

@@ -3,8 +3,9 @@ import { mkdirSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join, posix } from "node:path";
 import { pathToFileURL } from "node:url";
 import { rgPath } from "@vscode/ripgrep";
+import Database from "better-sqlite3";
 import { FilesystemBackend } from "deepagents";
-import type { Contender } from "./file-operations.ts";
+import type { Contender, Writer } from "./file-operations.ts";
 
 /** It does not fsync, and keeps no history. */
 export function deepagentsOnDisk(rootDir: string): Contender {
@@ -12,6 +13,27 @@ export function deepagentsOnDisk(rootDir: string): Contender {
   process.env.PATH = `${dirname(rgPath)}${delimiter}${process.env.PATH}`;
   mkdirSync(rootDir, { recursive: true });
   return { name: "deepagents, disk", backend: new FilesystemBackend({ rootDir, virtualMode: true }) };
+}
+
+/** A floor, not a product: one synced row for each file, with no hash, index, history or journal. */
+export function bareSqlite(file: string): Writer {
+  const db = new Database(file);
+  db.exec(`PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000;
+    CREATE TABLE files (path TEXT UNIQUE, text TEXT)`);
+  const insert = db.prepare("INSERT INTO files VALUES (?, ?)");
+  // Writes that start together share a commit.
+  let commit: Promise<object> | undefined;
+  const write = (path: string, text: string): Promise<object> => {
+    if (!commit) db.exec("BEGIN");
+    insert.run(path, text);
+    commit ??= new Promise((resolve) => process.nextTick(resolve)).then(() => {
+      db.exec("COMMIT");
+      commit = undefined;
+      return {};
+    });
+    return commit;
+  };
+  return { name: "bare SQLite", backend: { write }, close: async () => void db.close() };
 }
 
 interface AgentFs {
@@ -70,5 +92,5 @@ export async function agentFs(scratch: string): Promise<Contender> {
       return { matches };
     },
   };
-  return { name: "AgentFS", backend, close: () => agent.close() };
+  return { name: "AgentFS", backend, slowQueries: { listings: 100, scans: 2 }, close: () => agent.close() };
 }

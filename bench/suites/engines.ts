@@ -32,7 +32,7 @@ await inScratchFolder(async (folder) => {
     for (const [name, url] of urls) {
       contenders.push(await cairnfsContender(name, url, new StoreBackend({ namespace: ["bench"] })));
     }
-    const measured = await measureFileOperations(contenders, corpus(FILES), { scans: 10 });
+    const measured = await measureFileOperations(contenders, corpus(FILES));
     printTable(
       `${FILES} files on each engine, ms per call`,
       ["", ...measured.map(({ operation }) => operation)],

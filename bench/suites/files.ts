@@ -1,8 +1,8 @@
 import { join } from "node:path";
 import { FilesystemBackend, StoreBackend } from "cairnfs";
 import { corpus } from "../corpus.ts";
-import { cairnfsContender, measureFileOperations } from "../file-operations.ts";
-import { inScratchFolder, printTable, ratio } from "../measure.ts";
+import { cairnfsContender, compare } from "../file-operations.ts";
+import { inScratchFolder } from "../measure.ts";
 import { deepagentsOnDisk } from "../peers.ts";
 
 for (const count of [100, 10_000]) {
@@ -20,18 +20,6 @@ for (const count of [100, 10_000]) {
         new FilesystemBackend({ rootDir: join(folder, "disk") }),
       ),
     ];
-    const rows = (await measureFileOperations(contenders, corpus(count))).map(
-      ({ operation, times: [peer = 0, ...ours] }) => [
-        operation,
-        peer,
-        ...ours.flatMap((time) => [time, ratio(peer, time)]),
-      ],
-    );
-    printTable(
-      `${count} files, ms per call`,
-      ["", ...contenders.flatMap(({ name }, index) => (index ? [name, "ratio"] : name))],
-      rows,
-    );
-    for (const contender of contenders) await contender.close?.();
+    await compare(`${count} files`, contenders, corpus(count));
   });
 }

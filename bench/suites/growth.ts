@@ -64,17 +64,20 @@ await inScratchFolder(async (folder) => {
   const onDisk = deepagentsOnDisk(join(folder, "disk"));
   for (const { path, text } of sample) await onDisk.backend.write(path, text);
   const ripgrep = await time(() => execFileSync(rgPath, ["--fixed-strings", WORDS.rare, join(folder, "disk")]), 10);
-  const cold = fiveTimes(() => inFreshProcess(small).first.ms);
+  const runs = Array.from({ length: 5 }, () => inFreshProcess(small));
   printTable(
-    "First grep in a new process, 10,000 files, ms",
-    ["ripgrep", "cairnfs", "ratio"],
-    [[ripgrep, cold, ratio(ripgrep, cold)]],
+    "grep in a new process, 10,000 files, ms",
+    ["", "ripgrep", "cairnfs", "ratio"],
+    ["first", "second"].map((which) => {
+      const ours = median(runs.map((run) => run[which].ms));
+      return [which, ripgrep, ours, ratio(ripgrep, ours)];
+    }),
   );
 
-  const { first, broad, verify, residentMb } = inFreshProcess(large, "in depth");
-  const tasks = Object.entries({ "first grep": first, "grep with 10,000 hits": broad, verify });
+  const { first, second, broad, verify, residentMb } = inFreshProcess(large, "in depth");
+  const tasks = Object.entries({ "first grep": first, "second grep": second, "grep with 10,000 hits": broad, verify });
   printTable(
-    `A new process on 100,000 files, ${residentMb.toFixed(0)} MB resident after both greps`,
+    `A new process on 100,000 files, ${residentMb.toFixed(0)} MB resident after the greps`,
     ["", "ms", "longest pause of the event loop, ms"],
     tasks.map(([name, { ms, longestPauseMs }]) => [name, ms, longestPauseMs]),
   );
@@ -93,7 +96,7 @@ await inScratchFolder(async (folder) => {
       const files = workspace.as({ tenantId: "0" });
       return { call: (step: number) => call(files, step), settle: () => workspace.journal.flush() };
     });
-    for (const side of sides) await side.call(calls);
+    for (const side of sides) for (const step of [calls, calls + 1]) await side.call(step);
     const [base = 0, ...grown] = await timeSides(sides, calls);
     rows.push([name, base, ...grown.flatMap((milliseconds) => [milliseconds, ratio(milliseconds, base)])]);
   }

@@ -4,8 +4,7 @@ import { StoreBackend } from "cairnfs";
 import { StoreBackend as DeepagentsStoreBackend } from "deepagents";
 import { startServer } from "../../scripts/servers/index.ts";
 import { corpus } from "../corpus.ts";
-import { cairnfsContender, measureFileOperations } from "../file-operations.ts";
-import { printTable, ratio } from "../measure.ts";
+import { cairnfsContender, compare } from "../file-operations.ts";
 
 const server = await startServer("postgres");
 try {
@@ -15,18 +14,13 @@ try {
     {
       name: "deepagents, PostgresStore",
       backend: new DeepagentsStoreBackend({ store, namespace: ["bench"] }),
+      // It reads the whole namespace for every listing and search.
+      slowQueries: { listings: 3, scans: 3 },
       close: () => store.stop(),
     },
     await cairnfsContender("cairnfs, PostgreSQL", server.url, new StoreBackend({ namespace: ["bench"] })),
   ];
-  // The peer reads the whole namespace for every listing and search, so it gets few of them.
-  const measured = await measureFileOperations(contenders, corpus(10_000), { scans: 3, listings: 3 });
-  printTable(
-    "10000 files in PostgreSQL, ms per call",
-    ["", ...contenders.map(({ name }) => name), "ratio"],
-    measured.map(({ operation, times: [peer = 0, ours = 0] }) => [operation, peer, ours, ratio(peer, ours)]),
-  );
-  for (const contender of contenders) await contender.close?.();
+  await compare("10000 files in PostgreSQL", contenders, corpus(10_000));
 } finally {
   await server.stop();
 }
