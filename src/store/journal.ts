@@ -1,5 +1,5 @@
 import { checkCount, checkOptions, checkString } from "../core/arguments.ts";
-import { chunksOf } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { type Context, ID_FIELDS } from "../core/context.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { isWithin, type Path, parsePath } from "../core/path.ts";
@@ -87,6 +87,7 @@ export interface Located {
 
 const RUN_OPTIONS = [...ID_FIELDS, "since", "until", "limit"];
 const LINKS_AT_ONCE = 32;
+const RUNS_AT_ONCE = 8;
 
 function parseTime(name: string, value: string | Date | undefined, fallback: number): number {
   const at =
@@ -196,15 +197,17 @@ export class Journal {
     const matches = this.#matches(query);
     const limit = checkCount("limit", query?.limit, 1) ?? Infinity;
     let found: Located[] = [];
-    for await (const located of matches) {
-      if (found.push(located) > 2 * limit + 1000) found = found.sort(inOrder).slice(-limit);
+    for await (const batch of matches) {
+      for (const located of batch) found.push(located);
+      if (found.length > 2 * limit + 1000) found = found.sort(inOrder).slice(-limit);
     }
     return found.sort(inOrder).slice(-limit).map(entryOf);
   }
 
   /** JSON Lines, streamed: in order within a run or a chain, but not across them. */
   async *export(query: Omit<JournalQuery, "limit"> = {}): AsyncGenerator<string> {
-    for await (const located of this.#matches(query)) yield `${JSON.stringify(entryOf(located))}\n`;
+    for await (const batch of this.#matches(query))
+      for (const located of batch) yield `${JSON.stringify(entryOf(located))}\n`;
   }
 
   /** The exact bytes that an entry read or wrote. */
@@ -218,7 +221,7 @@ export class Journal {
     return new Uint8Array(past.bytes);
   }
 
-  async *#matches(query: JournalQuery): AsyncGenerator<Located> {
+  async *#matches(query: JournalQuery): AsyncGenerator<Located[]> {
     checkQuery(query, [...RUN_OPTIONS, "path", "action"]);
     const [since, until] = [parseTime("since", query.since, -Infinity), parseTime("until", query.until, Infinity)];
     const root = query.path === undefined ? undefined : parsePath(query.path);
@@ -232,15 +235,19 @@ export class Journal {
 
     await this.flush();
     const { tenantId, userId, threadId, runId } = query;
+    const pacer = new Pacer();
     if (ID_FIELDS.some((field) => query[field] !== undefined)) {
-      for (const run of (await this.runs({ tenantId, userId, threadId, runId, until: query.until })).reverse()) {
-        yield* (await eventsOfRun(this.#ledger, run.runId)).filter(wanted);
+      const runs = await this.runs({ tenantId, userId, threadId, runId, until: query.until });
+      for (const batch of chunksOf(runs.reverse(), RUNS_AT_ONCE)) {
+        yield (await Promise.all(batch.map((run) => eventsOfRun(this.#ledger, run.runId)))).flat().filter(wanted);
+        if (pacer.due) await pacer.rest();
       }
       return;
     }
     for (const { id: chain } of await this.#ledger.spaces()) {
       for await (const { record } of pagesOfChain(this.#ledger, chain)) {
-        yield* record.page.events.map((event) => ({ chain, page: record.page, event })).filter(wanted);
+        yield record.page.events.map((event) => ({ chain, page: record.page, event })).filter(wanted);
+        if (pacer.due) await pacer.rest();
       }
     }
   }

@@ -20,6 +20,12 @@ export interface Retention {
 
 type Version = VersionRecord & { version: number };
 
+export interface KeyVersions {
+  key: string;
+  /** Oldest first. */
+  versions: Version[];
+}
+
 const ROWS_PER_COMMIT = 500;
 
 export function checkRetention(retention: Retention): Retention {
@@ -29,12 +35,8 @@ export function checkRetention(retention: Retention): Retention {
   return retention;
 }
 
-/** Each key with its versions, oldest first. */
-export async function* versionsByKey(
-  ledger: Ledger,
-  space: SpaceId,
-): AsyncGenerator<{ key: string; versions: Version[] }> {
-  let current: { key: string; versions: Version[] } | undefined;
+export async function* versionsByKey(ledger: Ledger, space: SpaceId): AsyncGenerator<KeyVersions> {
+  let current: KeyVersions | undefined;
   for await (const rows of ledger.pages(keys.allVersions(space))) {
     for (const row of rows) {
       const { key, version } = parseVersionRow(space, row.key);

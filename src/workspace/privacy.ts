@@ -1,16 +1,16 @@
 import { isUtf8 } from "node:buffer";
 import { threadSpaces } from "../backends/state.ts";
-import { chunksOf } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { type Context, identityOf } from "../core/context.ts";
 import { ROOT } from "../core/path.ts";
 import { asBuffer } from "../core/text.ts";
 import { belongsTo, deleteRows, ERASED, eraseParty } from "../store/erasure.ts";
 import { type HistoryEntry, historyOf, readVersion } from "../store/history.ts";
 import { Journal, type JournalEntry } from "../store/journal.ts";
-import { keys, parseSpaceId, type SpaceKind } from "../store/keys.ts";
+import { keys, parseSpaceId, type SpaceId, type SpaceKind } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
 import { type ItemRecord, isoTime, type Shape } from "../store/records.ts";
-import { pruneHistory, versionsByKey } from "../store/retention.ts";
+import { type KeyVersions, pruneHistory, versionsByKey } from "../store/retention.ts";
 import { Actor, bookmarkKey, type Party, type Space } from "../store/space.ts";
 import { type ApprovalRequest, Approvals } from "./approvals.ts";
 import { checkParty, holdingsOf } from "./ownership.ts";
@@ -56,28 +56,42 @@ export interface ErasureReceipt {
 }
 
 const FILES_PER_COMMIT = 500;
+const FILES_AT_ONCE = 32;
 
 function exported(bytes: Uint8Array | null | undefined): ExportedContent {
   if (!bytes) return {};
   return isUtf8(bytes) ? { text: asBuffer(bytes).toString() } : { base64: asBuffer(bytes).toString("base64") };
 }
 
-async function* filesIn(ledger: Ledger, { id }: Space): AsyncGenerator<ExportedFile> {
-  for await (const { key, versions } of versionsByKey(ledger, id)) {
-    const appends = new Map(versions.map(({ version, appended }) => [version, appended]));
-    const whole = async (version = 0) => (await readVersion(ledger, id, key, version))?.bytes;
-    const history: ExportedFile["history"] = [];
-    for (const entry of await historyOf(ledger, id, key)) {
-      const appended = appends.get(entry.version);
-      const [bytes] = appended
-        ? await ledger.contents.readPieces(keys.blobs(id), [appended])
-        : [await whole(entry.version)];
-      history.push({ ...entry, ...exported(bytes) });
-    }
-    const { expiresAt, shape } = (await ledger.record<ItemRecord>(keys.item(id, key))) ?? {};
-    const item = { ...(expiresAt && { expiresAt: isoTime(expiresAt) }), ...(shape && { shape }) };
-    yield { ...parseSpaceId(id), key, ...item, ...exported(await whole(versions.at(-1)?.version)), history };
+async function exportedFile(ledger: Ledger, space: SpaceId, { key, versions }: KeyVersions): Promise<ExportedFile> {
+  const [entries, record] = await Promise.all([
+    historyOf(ledger, space, key),
+    ledger.record<ItemRecord>(keys.item(space, key)),
+  ]);
+  const appends = new Map(versions.map(({ version, appended }) => [version, appended]));
+  const whole = async (version = 0) => (await readVersion(ledger, space, key, version))?.bytes;
+  const history: ExportedFile["history"] = [];
+  for (const entry of entries) {
+    const appended = appends.get(entry.version);
+    const [bytes] = appended
+      ? await ledger.contents.readPieces(keys.blobs(space), [appended])
+      : [await whole(entry.version)];
+    history.push({ ...entry, ...exported(bytes) });
   }
+  const { expiresAt, shape } = record ?? {};
+  const item = { ...(expiresAt && { expiresAt: isoTime(expiresAt) }), ...(shape && { shape }) };
+  return { ...parseSpaceId(space), key, ...item, ...exported(await whole(versions.at(-1)?.version)), history };
+}
+
+async function* filesIn(ledger: Ledger, { id }: Space): AsyncGenerator<ExportedFile> {
+  const pacer = new Pacer();
+  const waiting: KeyVersions[] = [];
+  const exportWaiting = () => Promise.all(waiting.splice(0).map((file) => exportedFile(ledger, id, file)));
+  for await (const file of versionsByKey(ledger, id)) {
+    if (waiting.push(file) === FILES_AT_ONCE) yield* await exportWaiting();
+    if (pacer.due) await pacer.rest();
+  }
+  yield* await exportWaiting();
 }
 
 export async function exportParty(setup: Setup, who: Party): Promise<PartyExport> {

@@ -2,7 +2,7 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Intent } from "../backends/mirror.ts";
 import { checkOptions, checkString } from "../core/arguments.ts";
-import { chunksOf } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import type { Context } from "../core/context.ts";
 import { hasCode } from "../core/errors.ts";
 import { compareText } from "../core/order.ts";
@@ -226,6 +226,7 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
     }
   };
   const trails = trailsOf(await eventsOf(setup, runId));
+  const pacer = new Pacer();
   // What the run created goes first: it may stand where a deleted file or directory must return.
   // Then shallow before deep, so that if a file and something beneath it both want to return, the file always wins.
   const turnOf = ({ created, path }: Trail): number => (created || path === undefined ? 0 : segmentsOf(path).length);
@@ -236,6 +237,7 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
     )) {
       const failure = (await Promise.allSettled(batch.map(undo))).find((result) => result.status === "rejected");
       if (failure) throw failure.reason;
+      if (pacer.due) await pacer.rest();
     }
   }
   return { reverted: outcome.reverted.sort(compareText), conflicts: outcome.conflicts.sort(compareText) };
