@@ -1,11 +1,14 @@
-import type { Listed } from "../backends/backend.ts";
+import type { FileState, Listed, Volume } from "../backends/backend.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import { compareText } from "../core/order.ts";
 import { joinPaths, type Path } from "../core/path.ts";
 import { decode } from "../core/text.ts";
+import { searcherOf } from "../search/searcher.ts";
+import type { CacheSection } from "../store/derived-cache.ts";
 import type { Unstamped } from "../store/ledger.ts";
 import { readEvent } from "../workspace/reading.ts";
 import type { View } from "../workspace/view.ts";
+import { isAboutPath, mayExist } from "./presence.ts";
 
 export interface MemoryFile {
   /** With links resolved. */
@@ -29,18 +32,20 @@ export interface Place {
 }
 
 const MAX_FILE_BYTES = 4 * 1024 * 1024;
+const NAMES = ["CLAUDE.md", ".claude", "AGENTS.md", "CLAUDE.local.md"] as const;
 
-/** Anything else, an outage above all, must fail the load. */
-const isAboutPath = (error: unknown): error is CairnError =>
-  hasCode(error, "denied", "missing_identity", "invalid_path", "too_large", "not_text", "invalid_argument");
+const inside = (directory: Path, name: string): Path => joinPaths(directory, `/${name}` as Path);
 
 /** Looks for files for one load, under the caller's rules. It journals nothing, since most of what it tries is absent. */
 export class Finder {
   readonly #view: View;
   readonly #lookups = new Map<string, Promise<Lookup>>();
+  /** By `contentKey`, so never stale. */
+  readonly #texts: CacheSection<{ text: string }>;
 
   constructor(view: View) {
     this.#view = view;
+    this.#texts = searcherOf(view.ledger).cache.section("memory", ({ text }) => 200 + text.length * 2);
   }
 
   find(path: string): Promise<Lookup> {
@@ -56,20 +61,28 @@ export class Finder {
       const { path } = target;
       const volume = this.#view.volumeForFile(target);
       status = "unusable";
-      const file = await volume.read(path);
-      if (!file) return { status: "absent" };
-      const { bytes, key, item } = file;
-      if (bytes.length > MAX_FILE_BYTES)
+      const state = await volume.stat(path);
+      if (!state) return { status: "absent" };
+      const { key, item } = state;
+      if (item.size > MAX_FILE_BYTES)
         throw new CairnError("too_large", { path, hint: "A memory file can have 4 MiB at most." });
-      const text = decode(bytes, volume.encoding, path).replace(/\r\n?/g, "\n");
-      const event = readEvent("memory", path, volume.space.id, key, item.version);
       const contentKey = `${volume.encoding} ${item.hash}`;
+      const { text } = this.#texts.get(contentKey) ?? (await this.#readText(volume, path, state, contentKey));
+      const event = readEvent("memory", path, volume.space.id, key, item.version);
       return { status: "found", file: { path, version: item.version, text, contentKey, event } };
     } catch (error) {
       if (hasCode(error, "is_directory", "not_directory")) return { status: "absent" };
       if (isAboutPath(error)) return { status, error };
       throw error;
     }
+  }
+
+  /** The store has the content of every version, wherever the file itself is. */
+  async #readText(volume: Volume, path: Path, { key, item }: FileState, contentKey: string): Promise<{ text: string }> {
+    const bytes = await this.#view.ledger.contents.read(volume.space.id, { key, version: item.version, content: item });
+    const read = { text: decode(bytes, volume.encoding, path).replace(/\r\n?/g, "\n") };
+    this.#texts.set(contentKey, read);
+    return read;
   }
 
   /** A directory that is hidden, or among `visited` under another name, has no entries. */
@@ -95,29 +108,25 @@ export class Finder {
     return found;
   }
 
-  /** Whether anything is at a path, hidden or not. For an absent file it is far cheaper than `find`. */
-  async #mayExist(path: Path): Promise<boolean> {
-    const { tree } = this.#view;
-    try {
-      return tree.isJunction(path) || (await tree.mountOf(path)?.volume?.typeOf(path)) !== undefined;
-    } catch (error) {
-      if (isAboutPath(error)) return true;
-      throw error;
-    }
-  }
-
-  /** Where a directory's own instructions may be, from the most general to the most personal. */
-  async placesIn(directory: Path): Promise<Place[]> {
-    const inside = (name: string): Path => joinPaths(directory, `/${name}` as Path);
-    const file = (name: string): Place => ({ path: inside(name), isRule: false });
-    if (!(await this.#mayExist(inside(".claude")))) return ["CLAUDE.md", "AGENTS.md", "CLAUDE.local.md"].map(file);
-    const rules = (await this.#markdownBeneath(inside(".claude/rules"), new Set())).sort(compareText);
-    return [
-      file("CLAUDE.md"),
-      file(".claude/CLAUDE.md"),
-      file("AGENTS.md"),
-      ...rules.map((path) => ({ path, isRule: true })),
-      file("CLAUDE.local.md"),
-    ];
+  /** For each directory, where its own instructions may be, from the most general to the most personal. */
+  async placesIn(directories: readonly Path[]): Promise<Place[][]> {
+    const present = await mayExist(
+      this.#view,
+      directories.flatMap((path) => NAMES.map((name) => inside(path, name))),
+    );
+    const lists = directories.map(async (directory): Promise<Place[]> => {
+      const has = (name: (typeof NAMES)[number]): boolean => present.has(inside(directory, name));
+      const fileIf = (isThere: boolean, name: string): Place[] =>
+        isThere ? [{ path: inside(directory, name), isRule: false }] : [];
+      const rules = has(".claude") ? await this.#markdownBeneath(inside(directory, ".claude/rules"), new Set()) : [];
+      return [
+        ...fileIf(has("CLAUDE.md"), "CLAUDE.md"),
+        ...fileIf(has(".claude"), ".claude/CLAUDE.md"),
+        ...fileIf(has("AGENTS.md"), "AGENTS.md"),
+        ...rules.sort(compareText).map((path) => ({ path, isRule: true })),
+        ...fileIf(has("CLAUDE.local.md"), "CLAUDE.local.md"),
+      ];
+    });
+    return Promise.all(lists);
   }
 }

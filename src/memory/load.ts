@@ -2,11 +2,11 @@ import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { hasCode } from "../core/errors.ts";
 import { matchesAny } from "../core/glob.ts";
 import { compareText } from "../core/order.ts";
-import { ancestorsOf, isWithin, type Path, ROOT } from "../core/path.ts";
+import { ancestorsOf, isWithin, type Path, parentOf, ROOT } from "../core/path.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import type { View } from "../workspace/view.ts";
 import { Collection } from "./collection.ts";
-import { Finder, type Lookup } from "./finder.ts";
+import { Finder, type Lookup, type Place } from "./finder.ts";
 import { frontMatterOf } from "./front-matter.ts";
 import { type MemoryOptions, parseMemoryOptions } from "./options.ts";
 import { render } from "./render.ts";
@@ -44,8 +44,7 @@ function namedDirectory(view: View, path: Path, collection: Collection): Path {
   }
 }
 
-async function candidatesIn(finder: Finder, directory: Path, project: Path): Promise<Candidate[]> {
-  const places = await finder.placesIn(directory);
+function candidatesAt(finder: Finder, places: readonly Place[], project: Path): Promise<Candidate[]> {
   return Promise.all(
     places.map(async ({ path, isRule }) => ({
       lookup: await finder.find(path),
@@ -82,11 +81,15 @@ export async function loadMemory(files: Files, options: MemoryOptions): Promise<
     else collection.miss(`The sources name ${path}`, path, lookup);
   }
 
-  const nested = [...new Set(reads.flatMap(ancestorsOf))].filter((path) => isWithin(path, cwd)).sort(compareText);
+  const parents = [...new Set(reads.map(parentOf))];
+  const nested = [...parents, ...parents.flatMap(ancestorsOf)].filter((path) => isWithin(path, cwd)).sort(compareText);
   const directories = new Set([userDirectory ?? ROOT, ROOT, ...ancestorsOf(cwd).reverse(), cwd, ...nested]);
   const pacer = new Pacer();
   for (const batch of chunksOf([...directories], DIRECTORIES_AT_ONCE)) {
-    const candidates = batch.map((path) => candidatesIn(finder, path, path === userDirectory ? cwd : path));
+    const places = await finder.placesIn(batch);
+    const candidates = batch.map((path, index) =>
+      candidatesAt(finder, places[index] ?? [], path === userDirectory ? cwd : path),
+    );
     for (const candidate of (await Promise.all(candidates)).flat()) await addCandidate(collection, candidate, reads);
     if (pacer.due) await pacer.rest();
   }

@@ -8,7 +8,7 @@ export function clearDerived(ledger: Ledger): void {
   caches.get(ledger)?.clear();
 }
 
-/** One bound on all that searches work out from items and keep: fields, term indexes and vectors. */
+/** One bound on all that is worked out from items and kept: fields, term indexes, vectors and memory files' texts. */
 export class DerivedCache {
   readonly maxBytes: number;
   readonly #cache: LRUCache<string, object>;
