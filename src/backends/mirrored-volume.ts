@@ -168,7 +168,10 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
-    const narrowed = this.#files.candidates?.(this.#inner(directory), this.#innerQuery(query));
+    const narrowed = this.#files.candidates?.(this.#inner(directory), {
+      ...this.#innerQuery(query),
+      lookAhead: async (found) => query.lookAhead?.(found.map(({ path }) => ({ path: this.#outer(path) }))),
+    });
     return narrowed ? this.#outerEntries(narrowed) : this.walk(directory, query);
   }
 

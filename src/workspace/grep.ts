@@ -1,4 +1,3 @@
-import { isUtf8 } from "node:buffer";
 import type { Candidate, Volume } from "../backends/backend.ts";
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
@@ -6,8 +5,8 @@ import { invalidArgument } from "../core/errors.ts";
 import { compileGlobs } from "../core/glob.ts";
 import { byPath, compareText } from "../core/order.ts";
 import { parentOf, ROOT } from "../core/path.ts";
-import { asBuffer, bomOf, tryDecode, UTF8 } from "../core/text.ts";
 import type { Unstamped } from "../store/ledger.ts";
+import { Inspector } from "./inspector.ts";
 import { type LineMatch, LineMatcher } from "./line-matcher.ts";
 import { SCAN_OPTIONS, Scan, type ScanOptions } from "./listing.ts";
 import { notFound, readEvent } from "./reading.ts";
@@ -51,13 +50,6 @@ function* batchesOf(files: readonly Located[]): Generator<{ volume: Volume; batc
   }
 }
 
-/** The file's text in the form that the matcher reads, which most files already have. Nothing if it is not text. */
-function asUtf8(bytes: Uint8Array, encoding: string): Buffer | undefined {
-  if (encoding === UTF8 && !bomOf(bytes) && isUtf8(bytes)) return asBuffer(bytes);
-  const text = tryDecode(bytes, encoding);
-  return text === undefined ? undefined : Buffer.from(text);
-}
-
 export async function grep(view: View, pattern: unknown, options: GrepOptions): Promise<GrepResult> {
   checkOptions(options, [...SCAN_OPTIONS, "glob", "regex", "ignoreCase", "context"]);
   const pacer = new Pacer(options.signal);
@@ -65,6 +57,7 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   const context = checkCount("context", options.context) ?? 0;
   if (context > MAX_CONTEXT_LINES) throw invalidArgument(`context can be at most ${MAX_CONTEXT_LINES}.`);
   const matcher = new LineMatcher(pattern, options);
+  const inspector = new Inspector(matcher, context);
   const target = view.resolveStart(options.path ?? ROOT);
   const type = await view.typeOf(target);
   if (!type) throw notFound(target.path);
@@ -84,6 +77,7 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
         ...scan.queryFor(mount),
         literals,
         ignoreCase,
+        lookAhead: (proposed) => inspector.lookAhead(volume, proposed, limit + 1),
       })) {
         if (binary) scan.skipped.push(path);
         else files.push({ path, state, volume });
@@ -98,19 +92,14 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   const events: Unstamped[] = [{ action: "list", operation: "grep", path: target.path }];
   for (const { volume, batch } of batchesOf(files.sort(byPath))) {
     if (matches.length > limit) break;
-    const verdicts = await volume.inspect(batch, (bytes, path) => {
-      const utf8 = asUtf8(bytes, volume.encoding);
-      if (!utf8) scan.skipped.push(path);
-      const found = !utf8 ? [] : matcher.matchesIn(utf8, limit + 1 - matches.length, context);
-      return found.length > 0 ? found : undefined;
-    });
-    for (const [index, verdict] of verdicts.entries()) {
+    const findings = await inspector.findingsIn(volume, batch, limit + 1 - matches.length);
+    for (const [index, finding] of findings.entries()) {
       const { path } = batch[index] as Located;
-      if (verdict === "unreadable") scan.skipped.push(path);
-      if (typeof verdict !== "object" || matches.length > limit) continue;
+      if (finding === "skipped") scan.skipped.push(path);
+      if (typeof finding !== "object" || matches.length > limit) continue;
       if (matches.length < limit)
-        events.push(readEvent("grep", path, volume.space.id, verdict.state.key, verdict.state.item.version));
-      for (const match of verdict.result) matches.push({ path, ...match });
+        events.push(readEvent("grep", path, volume.space.id, finding.state.key, finding.state.item.version));
+      for (const match of finding.result) matches.push({ path, ...match });
     }
     if (pacer.due) await pacer.rest();
   }

@@ -347,3 +347,18 @@ test.each([
   expect(await named.readBytes("/a")).toEqual(gbk("port=2"));
   expect((await named.grep("深色")).matches).toEqual([{ path: "/a", line: 1, text: "深色" }]);
 });
+
+test("a limited grep of many files gives the first matches by path, whatever order ripgrep finds them in", async () => {
+  const { workspace, files, root } = await threePlaces();
+  const names = Array.from({ length: 600 }, (_, index) => `d${index % 9}/笔记${index}.md`);
+  put(root, Object.fromEntries(names.map((name) => [name, "needle\nhay\nneedle\n"])));
+  const expected = names.sort().flatMap((name) => [1, 3].map((line) => `/workspace/${name}:${line}`));
+  for (const limit of [7, 1200]) {
+    const { matches, truncated } = await files.grep("needle", { path: "/workspace", limit });
+    expect([matches.map(({ path, line }) => `${path}:${line}`), truncated]).toEqual([
+      expected.slice(0, limit),
+      limit < expected.length,
+    ]);
+    expect((await workspace.explain("run")).read).toHaveLength(Math.ceil(limit / 2));
+  }
+});

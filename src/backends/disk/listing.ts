@@ -9,9 +9,12 @@ import { unlessMissing } from "./host-errors.ts";
 import { proposalArguments, ripgrep } from "./ripgrep.ts";
 import { type DiskRoot, lstat } from "./root.ts";
 
-interface Child {
+interface Located {
   path: Path;
   hostPath: string;
+}
+
+interface Child extends Located {
   dirent: Dirent;
 }
 
@@ -84,9 +87,9 @@ export class DiskListing {
 
   async walk(folder: string, directory: Path, query: WalkQuery): Promise<Listed[]> {
     if (!this.#honoursGitignore(query)) return this.#walkAll(folder, directory, query);
-    const { names, complete } = await ripgrep(folder, ["--files"], true, query.signal);
+    const { found, complete } = await this.#ripgrep(folder, ["--files"], query);
     if (!complete) query.skip(directory);
-    return this.#accepted(folder, names, query).flatMap(({ path, hostPath }) => listed(path, lstat(hostPath)) ?? []);
+    return found.flatMap(({ path, hostPath }) => listed(path, lstat(hostPath)) ?? []);
   }
 
   #honoursGitignore({ everything, gitignore = this.#gitignore }: WalkQuery): boolean {
@@ -129,10 +132,10 @@ export class DiskListing {
 
   async candidates(folder: string, directory: Path, query: TextQuery): Promise<Candidate[]> {
     const proposing = this.#encoding === UTF8 ? proposalArguments(query) : undefined;
-    const gitignore = this.#honoursGitignore(query);
-    const few = proposing && !gitignore ? await this.#allIfFew(folder, directory, query) : undefined;
-    const proposed = proposing && !few ? await ripgrep(folder, proposing, gitignore, query.signal) : undefined;
-    if (proposed?.complete) return this.#accepted(folder, proposed.names, query);
+    const few =
+      proposing && !this.#honoursGitignore(query) ? await this.#allIfFew(folder, directory, query) : undefined;
+    const proposed = proposing && !few ? await this.#ripgrep(folder, proposing, query) : undefined;
+    if (proposed?.complete) return proposed.found;
     // Reading every file also finds out which ones ripgrep could not.
     return (few ?? (await this.walk(folder, directory, query))).filter((entry) => !entry.real);
   }
@@ -150,11 +153,22 @@ export class DiskListing {
     return found;
   }
 
-  #accepted(folder: string, names: readonly string[], query: WalkQuery): { path: Path; hostPath: string }[] {
-    return names.flatMap((name) => {
-      const hostPath = join(folder, name);
-      const path = this.#root.pathOf(hostPath);
-      return path && query.accept(path) ? { path, hostPath } : [];
+  async #ripgrep(
+    folder: string,
+    mode: string[],
+    query: WalkQuery & Pick<TextQuery, "lookAhead">,
+  ): Promise<{ found: Located[]; complete: boolean }> {
+    const found: Located[] = [];
+    const options = { gitignore: this.#honoursGitignore(query), signal: query.signal };
+    const complete = await ripgrep(folder, mode, options, async (names) => {
+      const accepted = names.flatMap((name) => {
+        const hostPath = join(folder, name);
+        const path = this.#root.pathOf(hostPath);
+        return path && query.accept(path) ? { path, hostPath } : [];
+      });
+      found.push(...accepted);
+      await query.lookAhead?.(accepted);
     });
+    return { found, complete };
   }
 }

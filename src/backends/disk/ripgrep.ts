@@ -17,22 +17,20 @@ export function proposalArguments({ literals, ignoreCase }: TextQuery): string[]
   return ["--files-with-matches", "--text", "--encoding=utf-8", "--regexp", `(?${ignoreCase ? "i" : ""}-u)${pattern}`];
 }
 
-/** The paths that ripgrep prints, relative to `folder`, and whether it could read everything. It follows no link. */
+/** Gives paths relative to `folder` as ripgrep prints them, and tells if it could read everything. It follows no link. */
 export async function ripgrep(
   folder: string,
   mode: string[],
-  gitignore: boolean,
-  signal?: AbortSignal,
-): Promise<{ names: string[]; complete: boolean }> {
+  { gitignore, signal }: { gitignore: boolean; signal: AbortSignal | undefined },
+  take: (names: string[]) => unknown,
+): Promise<boolean> {
   const [{ spawn }, { rgPath }] = await loadTools();
   const ignoring = gitignore
     ? ["--no-require-git", "--no-ignore-global", "--no-ignore-dot", "--glob", "!.git"]
     : ["--no-ignore"];
   const args = ["--no-config", "--no-messages", "--hidden", "--null", ...ignoring, ...mode, "."];
   const child = spawn(rgPath, args, { cwd: folder, stdio: ["ignore", "pipe", "ignore"], signal });
-  const output: Buffer[] = [];
-  child.stdout.on("data", (chunk: Buffer) => output.push(chunk));
-  const status = await new Promise<number | null>((resolve, reject) => {
+  const status = new Promise<number | null>((resolve, reject) => {
     child.on("close", resolve);
     child.on("error", (cause) =>
       reject(
@@ -42,5 +40,14 @@ export async function ripgrep(
       ),
     );
   });
-  return { names: Buffer.concat(output).toString().split("\0").slice(0, -1), complete: status === 0 || status === 1 };
+  async function readNames(): Promise<void> {
+    let unfinished = "";
+    for await (const chunk of child.stdout.setEncoding("utf8")) {
+      const names = (unfinished + chunk).split("\0");
+      unfinished = names.pop() as string;
+      await take(names);
+    }
+  }
+  const [code] = await Promise.all([status, readNames()]);
+  return code === 0 || code === 1;
 }
