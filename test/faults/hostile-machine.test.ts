@@ -1,5 +1,5 @@
 import { execFile } from "node:child_process";
-import { chmodSync, closeSync, openSync, readdirSync, readFileSync, statSync, writeSync } from "node:fs";
+import { chmodSync, closeSync, openSync, readdirSync, readFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { promisify } from "node:util";
 import Database from "better-sqlite3";
@@ -62,27 +62,48 @@ test("a locked database can be read, refuses writes in time, and takes them once
   await store.close();
 });
 
-test("a damaged database is corrupt, never a missing file or wrong content", async () => {
+/** Overwrites the second half of the table's pages, and tells how reading each file then goes. */
+async function afterDamageTo(table, everyNthPage) {
   const { workspace, files, folder } = await threePlaces();
   const contents = Object.fromEntries(times(50, (index) => [`/memories/${index}`, `file ${index}\n`.repeat(1000)]));
   await writeAll(files, contents);
   await workspace.close();
   const file = join(folder, "store.db");
+  const db = new Database(file);
+  const pages = db.prepare("SELECT pageno FROM dbstat WHERE name = ? AND pagetype != 'internal'").pluck().all(table);
+  db.close();
   const descriptor = openSync(file, "r+");
-  for (let at = 16 * 4096 + 2000; at < statSync(file).size; at += 5 * 4096)
-    writeSync(descriptor, Buffer.alloc(2000, "x"), 0, 2000, at);
+  for (const page of pages.filter((_, index) => index % everyNthPage === everyNthPage - 1))
+    writeSync(descriptor, Buffer.alloc(2000, "x"), 0, 2000, (page - 1) * 4096 + 2000);
   closeSync(descriptor);
 
-  const damaged = (await reopen(folder)).as(ALICE);
+  const damaged = await reopen(folder);
   const outcomes = new Set();
   for (const [path, text] of Object.entries(contents)) {
     outcomes.add(
-      await damaged.read(path).then(
-        (read) => (read.text === text ? "intact" : "wrong"),
-        (error) => error.code,
-      ),
+      await damaged
+        .as(ALICE)
+        .read(path)
+        .then(
+          (read) => (read.text === text ? "intact" : "wrong"),
+          (error) => error.code,
+        ),
     );
   }
   outcomes.delete("intact");
-  expect([...outcomes]).toEqual(["corrupt"]);
+  const verified = await damaged.verify().then(
+    ({ ok }) => ok,
+    (error) => error.code !== "corrupt",
+  );
+  return { outcomes: [...outcomes], verified };
+}
+
+test("damaged content is corrupt, never a missing file or wrong content", async () => {
+  expect(await afterDamageTo("cairnfs_data", 5)).toEqual({ outcomes: ["corrupt"], verified: false });
+});
+
+test("damaged keys never give wrong content, and verify finds them", async () => {
+  const { outcomes, verified } = await afterDamageTo("cairnfs_rows", 2);
+  expect(outcomes).not.toEqual([]);
+  expect([outcomes.filter((code) => code !== "corrupt" && code !== "not_found"), verified]).toEqual([[], false]);
 });
