@@ -9,7 +9,6 @@ import { errorText, MAX_RESULT_CHARS } from "../tools/tool.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import type { Entry } from "../workspace/listing.ts";
 import { hasNativeShell } from "../workspace/native-shell.ts";
-import { pageOf } from "../workspace/paging.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { currentTask, filesForRun, type RunOptions } from "./deepagents/graph-run.ts";
 import { withInterrupt } from "./deepagents/interrupts.ts";
@@ -66,14 +65,15 @@ function contentFor(path: string, content: string): string | Uint8Array {
 
 async function readPage(files: Files, path: string, offset: number, limit: number): Promise<ReadResult> {
   if (MEDIA.test(path)) return { content: await files.readBytes(path), mimeType: mimeTypeOf(path, false) };
-  const { text } = await files.read(path);
+  const page = await files.readPage(path, {
+    offset: Math.max(0, Math.floor(offset)),
+    limit: limit >= 1 ? Math.floor(limit) : 1,
+    maxChars: MAX_RESULT_CHARS,
+  });
   const byName = mimeTypeOf(path, true);
   // deepagents would send any other type to the model as a binary attachment.
   const mimeType = /^text\/|^application\/json$|^image\/svg/.test(byName) ? byName : "text/plain";
-  const page =
-    limit >= 1 &&
-    pageOf(text, { offset: Math.max(0, Math.floor(offset)), limit: Math.floor(limit), maxChars: MAX_RESULT_CHARS });
-  if (!page || page.text === "") return { content: "", mimeType };
+  if (!(limit >= 1) || page.text === "") return { content: "", mimeType };
   const { totalLines, nextOffset, firstLine, lastLine } = page;
   const content = nextOffset === undefined ? page.text : page.text.replace(/\r?\n$/, "");
   return { content, mimeType, totalLines, startLine: firstLine, endLine: lastLine, nextOffset };

@@ -5,7 +5,7 @@ import { asBuffer } from "../core/text.ts";
 import type { Files } from "../workspace/files.ts";
 import type { GrepMatch, GrepResult } from "../workspace/grep.ts";
 import type { Entry } from "../workspace/listing.ts";
-import { pageOf } from "../workspace/paging.ts";
+import type { TextPage } from "../workspace/paging.ts";
 import { defineTool, fitLines, MAX_RESULT_CHARS, type ToolResult } from "./tool.ts";
 
 const DEFAULT_READ_LINES = 2000;
@@ -27,10 +27,9 @@ function entryLine({ path, type, size }: Entry): string {
 }
 
 /** Numbered lines, and a last line that says how to go on. */
-export function numberedPage(text: string, offset: number, limit: number): string {
-  if (text === "") return "[The file is empty.]";
-  const page = pageOf(text, { offset, limit, maxChars: MAX_RESULT_CHARS });
+function numberedPage(page: TextPage, offset: number): string {
   const { firstLine, totalLines, nextOffset, part } = page;
+  if (totalLines === 0) return "[The file is empty.]";
   if (page.text === "") return `[The file has ${totalLines} lines, so offset ${offset} is past its end.]`;
   const lines = page.text.replace(/\r?\n$/, "").split(/\r?\n/);
   const body = lines.map((line, index) => `${String(firstLine + index).padStart(6)}\t${line}`).join("\n");
@@ -102,7 +101,8 @@ export const readFile = defineTool({
   }),
   async run(files, { file_path, offset = 0, limit = DEFAULT_READ_LINES }) {
     try {
-      return { text: numberedPage((await files.read(file_path)).text, offset, limit) };
+      const page = await files.readPage(file_path, { offset, limit, maxChars: MAX_RESULT_CHARS });
+      return { text: numberedPage(page, offset) };
     } catch (error) {
       const mimeType = mimeTypeOf(file_path, false);
       if (!hasCode(error, "not_text") || !IMAGE_TYPES.includes(mimeType)) throw error;

@@ -3,7 +3,6 @@ import type { Context } from "../core/context.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
 import { onFirstUse } from "../core/lazy.ts";
 import { ROOT } from "../core/path.ts";
-import { decode } from "../core/text.ts";
 import type { Memory, MemoryOptions } from "../memory/load.ts";
 import type { SearchOptions, SearchResult } from "../search/files.ts";
 import type { HistoryEntry } from "../store/history.ts";
@@ -11,7 +10,7 @@ import { append, type EditOptions, edit, restore, type WriteOptions, type Writte
 import { describe, type Folder, foldersOf } from "./describe.ts";
 import { type GrepOptions, type GrepResult, grep } from "./grep.ts";
 import { glob, type Listing, type ListOptions, ls, type ScanOptions } from "./listing.ts";
-import { pageOf } from "./paging.ts";
+import { type PageRequest, pageOfFile, type TextPage } from "./paging.ts";
 import { diff, history, readFile, type Stat, stat } from "./reading.ts";
 import { type Rearranged, remove, type TransferOptions, transfer } from "./rearranging.ts";
 import { compileRules, type Rules } from "./rules.ts";
@@ -106,10 +105,17 @@ export class Files {
       checkOptions(options, ["offset", "limit", "version"]);
       const request = { offset: checkCount("offset", options.offset), limit: checkCount("limit", options.limit, 1) };
       return readFile(view, path, options.version, (seen) => {
-        const { text, totalLines, nextOffset } = pageOf(decode(seen.bytes, seen.encoding, seen.path), request);
+        const { text, totalLines, nextOffset } = pageOfFile(seen.bytes, seen.encoding, seen.path, request);
         return { text, version: seen.version, totalLines, nextOffset };
       });
     });
+  }
+
+  /** @internal For what a model sees, which is bounded in characters too. */
+  readPage(path: string, request: PageRequest): Promise<TextPage> {
+    return this.#run("read", (view) =>
+      readFile(view, path, undefined, (seen) => pageOfFile(seen.bytes, seen.encoding, seen.path, request)),
+    );
   }
 
   /** Exactly as written. */

@@ -1,4 +1,5 @@
-import { characterBoundary } from "../core/text.ts";
+import { isUtf8 } from "node:buffer";
+import { asBuffer, characterBoundary, decode, UTF8 } from "../core/text.ts";
 
 export interface PageRequest {
   offset?: number | undefined;
@@ -19,6 +20,9 @@ export interface TextPage {
   /** Set if the page is one part of a long line. */
   part: { number: number; of: number } | undefined;
 }
+
+const NEWLINE = 0x0a;
+const MAX_BYTES_PER_CHAR = 3;
 
 /** A final newline adds no line. Past the end, the page is empty. */
 export function pageOf(text: string, { offset = 0, limit = Infinity, maxChars = Infinity }: PageRequest): TextPage {
@@ -56,5 +60,41 @@ export function pageOf(text: string, { offset = 0, limit = Infinity, maxChars = 
     firstLine,
     lastLine: firstLine + taken - 1,
     part,
+  };
+}
+
+/** The bytes of whole lines that are sure to hold the page. Nothing if a line may count as several, or the page is empty. */
+function spanOfPage(
+  utf8: Buffer,
+  { offset = 0, limit = Infinity, maxChars = Infinity }: PageRequest,
+): { from: number; to: number; totalLines: number } | undefined {
+  let [from, to, lines] = [0, 0, 0];
+  for (let start = 0; start < utf8.length; lines++) {
+    const end = utf8.indexOf(NEWLINE, start) + 1 || utf8.length;
+    if (end - start > maxChars) return undefined;
+    if (lines <= offset) from = start;
+    if (lines < offset + limit && start - from <= maxChars * MAX_BYTES_PER_CHAR) to = end;
+    start = end;
+  }
+  return offset < lines ? { from, to, totalLines: lines } : undefined;
+}
+
+/** `pageOf` the decoded file. Of UTF-8, it decodes little more than the page. */
+export function pageOfFile(bytes: Uint8Array, encoding: string, path: string, request: PageRequest): TextPage {
+  const { offset = 0, limit = Infinity, maxChars = Infinity } = request;
+  const mayBePart = limit < bytes.length || maxChars < bytes.length;
+  const span = mayBePart && encoding === UTF8 && isUtf8(bytes) && spanOfPage(asBuffer(bytes), request);
+  if (!span || span.to - span.from === bytes.length) return pageOf(decode(bytes, encoding, path), request);
+  const { from, to, totalLines } = span;
+  // With the line break before it, so that a U+FEFF that starts the page is not taken for a byte order mark.
+  const lead = Math.min(from, 1);
+  const page = pageOf(decode(bytes.subarray(from - lead, to), UTF8, path), { offset: lead, limit, maxChars });
+  const lastLine = page.lastLine - lead + offset;
+  return {
+    ...page,
+    totalLines,
+    firstLine: offset + 1,
+    lastLine,
+    nextOffset: lastLine < totalLines ? lastLine : undefined,
   };
 }

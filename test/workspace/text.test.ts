@@ -4,6 +4,7 @@ import { expect, test } from "vitest";
 import { tryDecode, UTF8 } from "../../src/core/text.ts";
 import { times } from "../../src/testing/fixtures.ts";
 import { unifiedDiff } from "../../src/workspace/diff.ts";
+import { pageOf, pageOfFile } from "../../src/workspace/paging.ts";
 
 const diffOf = (before, after) => unifiedDiff("/a", Buffer.from(before), Buffer.from(after), UTF8);
 const LONG = times(3000, (index) => `第 ${index + 1} 行 😀\n`).join("");
@@ -28,6 +29,21 @@ test("UTF-8 decodes exactly as a strict TextDecoder does", () => {
     }),
     { numRuns: 2000 },
   );
+});
+
+test("a page cut from bytes is the page of the whole text", () => {
+  const text = fc.string({ unit: fc.constantFrom("a", "é", "琥", "😀", "\uFEFF", "\n", "\n", "\r\n"), size: "medium" });
+  const upTo = (min, max) => fc.option(fc.integer({ min, max }), { nil: undefined });
+  const request = fc.record({ offset: upTo(0, 20), limit: upTo(1, 20), maxChars: upTo(2, 40) });
+  fc.assert(
+    fc.property(text, request, (text, request) => {
+      const bytes = Buffer.from(text);
+      expect(pageOfFile(bytes, UTF8, "/a", request)).toEqual(pageOf(tryDecode(bytes) ?? "", request));
+    }),
+    { numRuns: 5000 },
+  );
+  const damagedAtEnd = Buffer.concat([Buffer.from(LONG), Buffer.of(0xff)]);
+  expect(() => pageOfFile(damagedAtEnd, UTF8, "/a", { limit: 1 })).toThrow("not valid utf-8");
 });
 
 test("a change in the middle of a long file has its line numbers and its context", () => {
