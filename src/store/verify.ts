@@ -1,8 +1,9 @@
+import { createHash } from "node:crypto";
 import { isPlainObject } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
-import { chainedHash } from "./content.ts";
+import { blobKeys, chainedHash } from "./content.ts";
 import { pagesOfChain } from "./journal.ts";
 import { keys, parseItemRow, parseSpaceId, type SpaceId, type SpaceKind } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -166,6 +167,10 @@ class SpaceCheck {
       else if (hash !== change.hash || record.content?.hash !== hash)
         this.report("content", "This version differs from its journal entry.", change);
       else if (piece && (piece.text !== undefined || !this.#soundBlobs.has(piece.hash))) {
+        if (blobKeys("", piece).length > 1) {
+          this.#settle({ change, piece }, await this.#hasSoundChunks(piece));
+          continue;
+        }
         claims.push({ change, piece });
         bytes += piece.size;
       }
@@ -182,15 +187,32 @@ class SpaceCheck {
     const pieces = claims.map(({ piece }) => piece);
     try {
       await this.#ledger.contents.readPieces(keys.blobs(this.#space), pieces);
-      for (const { text, hash } of pieces) if (text === undefined) this.#soundBlobs.add(hash);
+      for (const claim of claims) this.#settle(claim, true);
     } catch (error) {
       if (!hasCode(error, "corrupt")) throw error;
       for (const claim of claims) {
         if (claims.length > 1) await this.#checkContents([claim]);
-        else
-          this.#missing.push(this.#problem("content", "This version's content was altered or removed.", claim.change));
+        else this.#settle(claim, false);
       }
     }
+  }
+
+  /** A chunk at a time, so that a large file takes neither the event loop nor its size in memory. */
+  async #hasSoundChunks(piece: Piece): Promise<boolean> {
+    const hash = createHash("sha256");
+    for (const key of blobKeys(keys.blobs(this.#space), piece)) {
+      const [row] = await this.#ledger.engine.get([key], { withData: true });
+      if (!row?.data) return false;
+      hash.update(row.data);
+      if (this.#pacer.due) await this.#pacer.rest();
+    }
+    return hash.digest("base64url") === piece.hash;
+  }
+
+  #settle({ change, piece }: Claim, isSound: boolean): void {
+    if (!isSound)
+      this.#missing.push(this.#problem("content", "This version's content was altered or removed.", change));
+    else if (piece.text === undefined) this.#soundBlobs.add(piece.hash);
   }
 
   async #checkItems(): Promise<Problem[]> {
