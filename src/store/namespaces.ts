@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { hasExpiredItems } from "./expiry.ts";
 import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
@@ -22,6 +23,8 @@ export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T>
     const ahead = source.next();
     // Handled now, so that a failure waits for its await instead of counting as unhandled.
     ahead.catch(() => {});
+    // A driver sends nothing until the event loop has turned.
+    await nextTurn();
     yield result.value;
     result = await ahead;
   }
