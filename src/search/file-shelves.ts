@@ -1,5 +1,8 @@
 // The files that one caller's search covers, with their terms.
+
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Candidate, FileState, Listed, Volume } from "../backends/backend.ts";
+import { chunksOf } from "../core/concurrency.ts";
 import { childToward, isWithin, joinPaths, type Path, ROOT } from "../core/path.ts";
 import { tryDecode, UTF8 } from "../core/text.ts";
 import { changedKeys } from "../store/changed-keys.ts";
@@ -25,6 +28,7 @@ export interface FileShelf {
   skipped: Path[];
 }
 
+const FILES_PER_TURN = 16_384;
 const BATCH = { files: 128, bytes: 1024 * 1024 };
 /** With more changed files than this, listing them all is quicker than looking at each. */
 const MAX_CHANGES = 64;
@@ -70,7 +74,12 @@ async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
   const query = scan.queryFor(mount);
   if ("stage" in volume) {
     const files = await volume.candidates(directory, { ...query, literals: [[]], ignoreCase: false });
-    return files.map(({ path, state }) => storedDoc(reach, path, state as FileState));
+    const docs: FileDoc[] = [];
+    for (const some of chunksOf(files, FILES_PER_TURN)) {
+      if (files.length > FILES_PER_TURN) await nextTurn();
+      for (const { path, state } of some) docs.push(storedDoc(reach, path, state as FileState));
+    }
+    return docs;
   }
   // As in grep, a file is searched where it is, and not again through each link to it.
   const files = (await volume.walk(directory, query)).filter((file) => file.real === undefined);

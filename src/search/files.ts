@@ -123,7 +123,7 @@ export async function searchFiles(view: View, rawQuery: unknown, options: Search
   const { vectors } = searcherOf(view.ledger);
   const nearness = vectors && (await nearnessOf(view.ledger, vectors, query, covered, options.signal));
   const shelves = covered.map(({ shelf }) => shelf);
-  const { first, weights } = rank(shelves, terms, limit + 1, byPath, nearness);
+  const { first, weights } = await rank(shelves, terms, limit + 1, byPath, nearness);
   const fitting = first.filter(({ score }) => score > 0);
 
   const snippets = new SnippetFinder(terms, weights);

@@ -1,4 +1,4 @@
-import { chunksOf } from "../core/concurrency.ts";
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { textOfValue } from "../store/item-text.ts";
 import type { SpaceId } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
@@ -55,9 +55,11 @@ export async function rankItems(
     texts: (matches: readonly Match[]) =>
       mapValues(ledger, matches, (value, { key }) => `${key}\n${textOfValue(value)}`),
   };
+  const pacer = new Pacer();
   for (const spaces of chunksOf([...bySpace], SPACES_AT_ONCE)) {
     const builds = spaces.map(([space, docs]) => shelves.build(`items ${space}`, { ...source, docs }, terms));
     built.push(...(await Promise.all(builds)));
+    if (pacer.due) await pacer.rest();
   }
 
   const fieldsOf = ({ item }: StoredItem): Fields => item.shape?.index ?? fields;
@@ -68,6 +70,6 @@ export async function rankItems(
     variantOf: (_, stored) => JSON.stringify([fieldsOf(stored), stored.item.shape?.fields]),
     texts: (matches) => mapValues(ledger, matches, (value, stored) => textsAt(value, fieldsOf(stored))),
   });
-  const { first, total, weights } = rank(built, terms, count, byAddress, nearness);
+  const { first, total, weights } = await rank(built, terms, count, byAddress, nearness);
   return { first, total, snippets: new SnippetFinder(terms, weights) };
 }

@@ -1,5 +1,7 @@
+import { Pacer } from "../core/concurrency.ts";
 import { Best } from "../store/best.ts";
 import type { Shelf } from "./shelves.ts";
+import { hashOf } from "./term-hash.ts";
 import type { Term } from "./terms.ts";
 
 /** How near a document's best passage is to the query, and on which line that passage starts. */
@@ -38,20 +40,25 @@ interface WordScores {
 }
 
 /** BM25. Every statistic comes from the documents on the shelves, so nothing hidden can move a score. */
-function scoreWords(shelves: readonly Shelf<unknown>[], terms: readonly Term[], starts: readonly number[]): WordScores {
+async function scoreWords(
+  shelves: readonly Shelf<unknown>[],
+  terms: readonly Term[],
+  starts: readonly number[],
+): Promise<WordScores> {
   const size = starts.at(-1) as number;
   const texts = shelves.reduce((sum, { docs, unread }) => sum + docs.length - unread.length, 0);
   const meanLength = shelves.reduce((sum, shelf) => sum + shelf.totalLength, 0) / texts;
   const [scores, counts] = [new Float64Array(size), new Float32Array(size)];
   const found: number[] = [];
-  const weights = terms.map((term) => {
+  const addTerm = (term: Term): number => {
+    const forms = term.map(({ text, weight }) => ({ hash: hashOf(text), weight }));
     const holders: number[] = [];
     const lengths: number[] = [];
     for (const [shelfNumber, shelf] of shelves.entries()) {
       const start = starts[shelfNumber] as number;
       for (const { index, places } of shelf.parts) {
-        for (const { text, weight } of term) {
-          index.forEach(text, (number, count) => {
+        for (const { hash, weight } of forms) {
+          index.forEach(hash, (number, count) => {
             const place = places[number];
             if (!place) return;
             const doc = start + place - 1;
@@ -74,7 +81,13 @@ function scoreWords(shelves: readonly Shelf<unknown>[], terms: readonly Term[], 
       (scores[doc] as number) += rarity * (FLOOR + (count * (K1 + 1)) / (count + norm));
     }
     return rarity;
-  });
+  };
+  const weights: number[] = [];
+  const pacer = new Pacer();
+  for (const term of terms) {
+    weights.push(addTerm(term));
+    if (pacer.due) await pacer.rest();
+  }
   return { scores, found, weights };
 }
 
@@ -82,16 +95,16 @@ function scoreWords(shelves: readonly Shelf<unknown>[], terms: readonly Term[], 
  * The best `count` documents. With `nearness`, a score is the mean of the cosine and of the word score as a share of
  * what a text with every term would get. Merging by rank instead would let a match on "the" count as much as any other.
  */
-export function rank<Doc>(
+export async function rank<Doc>(
   shelves: readonly Shelf<Doc>[],
   terms: readonly Term[],
   count: number,
   breakTie: (a: Doc, b: Doc) => number,
   nearness?: ReadonlyMap<Doc, Nearness>,
-): Ranking<Doc> {
+): Promise<Ranking<Doc>> {
   const starts = [0];
   for (const { docs } of shelves) starts.push((starts.at(-1) as number) + docs.length);
-  const { scores, found, weights } = scoreWords(shelves, terms, starts);
+  const { scores, found, weights } = await scoreWords(shelves, terms, starts);
   const docs = shelves.length === 1 ? (shelves[0] as Shelf<Doc>).docs : shelves.flatMap((shelf) => shelf.docs);
   let listed = found;
   if (nearness) {

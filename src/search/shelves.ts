@@ -1,4 +1,4 @@
-import { KeyedQueue, Pacer } from "../core/concurrency.ts";
+import { chunksOf, KeyedQueue, Pacer } from "../core/concurrency.ts";
 import type { Position } from "../store/changed-keys.ts";
 import type { CacheSection, DerivedCache } from "../store/derived-cache.ts";
 import type { SegmentArchive } from "./segment-archive.ts";
@@ -52,6 +52,7 @@ interface Kept {
   shelves: Map<string, Recalled<unknown>>;
 }
 
+const DOCS_PER_TURN = 4096;
 const MAX_SHELVES_PER_SPACE = 8;
 const SHELVED_DOC_BYTES = 200;
 const SPACE_OVERHEAD_BYTES = 1000;
@@ -63,19 +64,27 @@ function shelfBytes({ shelves }: Kept): number {
   return [...shelves.values()].reduce((sum, { shelf }) => sum + shelf.docs.length * SHELVED_DOC_BYTES, 0);
 }
 
-/** All the source's documents, each with its number in the index if it is there already. */
-function lookUp<Doc>(index: StampedIndex, { docs, carried, stampOf }: Source<Doc>) {
-  const found = { docs: [] as Doc[], numbers: [] as (number | undefined)[] };
-  const add = (doc: Doc, number = index.numberOf(stampOf(doc))): void => {
-    found.docs.push(doc);
-    found.numbers.push(number);
+/** All the source's documents, with their numbers in the index, and by position the stamps of those that it lacks. */
+async function lookUp<Doc>(index: StampedIndex, source: Source<Doc>, pacer: Pacer) {
+  const [docs, numbers] = [[] as Doc[], [] as number[]];
+  const missing = new Map<number, string | undefined>();
+  const add = (doc: Doc, known?: number): void => {
+    const stamp = known === undefined ? source.stampOf(doc) : undefined;
+    const number = known ?? index.numberOf(stamp);
+    if (number === undefined) missing.set(docs.length, stamp);
+    docs.push(doc);
+    numbers.push(number ?? NOT_TEXT);
   };
-  const numbers = carried?.shelf.parts[0]?.index === index.terms ? carried.shelf.numbers : [];
+  const { carried } = source;
+  const numbersBefore = carried?.shelf.parts[0]?.index === index.terms ? carried.shelf.numbers : [];
   carried?.shelf.docs.forEach((doc, position) => {
-    if (carried.keeps(doc)) add(doc, numbers[position]);
+    if (carried.keeps(doc)) add(doc, numbersBefore[position]);
   });
-  for (const doc of docs) add(doc);
-  return found;
+  for (const some of chunksOf(source.docs, DOCS_PER_TURN)) {
+    for (const doc of some) add(doc);
+    if (pacer.due) await pacer.rest();
+  }
+  return { docs, numbers, missing };
 }
 
 /** The documents at the positions in `passing` are in the second index. */
@@ -141,28 +150,30 @@ export class Shelves {
 
   async #fill<Doc>(kept: Kept, source: Source<Doc>, terms: readonly Term[]): Promise<Shelf<Doc>> {
     const { index } = kept;
-    const { stampOf, archive } = source;
+    const { archive } = source;
     const maxBytes = this.#cacheBytes * INDEX_SHARE;
     const pacer = new Pacer();
-    const { docs, numbers } = lookUp(index, source);
+    const { docs, numbers, missing } = await lookUp(index, source, pacer);
     kept.mostDocs = Math.max(kept.mostDocs, docs.length);
-    const stampAt = (position: number): string | undefined => stampOf(docs[position] as Doc);
-    let missing: number[] = [];
-    for (let position = 0; position < docs.length; position++)
-      if (numbers[position] === undefined) missing.push(position);
-    if (archive && missing.length > 0) {
-      await index.restore(archive, new Set(missing.map(stampAt)), maxBytes, pacer);
-      for (const position of missing) numbers[position] = index.numberOf(stampAt(position));
-      missing = missing.filter((position) => numbers[position] === undefined);
+    if (archive && missing.size > 0) {
+      await index.restore(archive, new Set(missing.values()), maxBytes, pacer);
+      for (const [position, stamp] of missing) {
+        const number = index.numberOf(stamp);
+        if (number === undefined) continue;
+        numbers[position] = number;
+        missing.delete(position);
+      }
+      if (pacer.due) await pacer.rest();
     }
 
     const indexes = [index.terms];
     const passing = new Set<number>();
+    const positions = [...missing.keys()];
     let next = 0;
-    for await (const batch of source.texts(missing.map((position) => docs[position] as Doc))) {
+    for await (const batch of source.texts(positions.map((position) => docs[position] as Doc))) {
       for (const text of batch) {
-        const position = missing[next++] as number;
-        const stamp = stampAt(position);
+        const position = positions[next++] as number;
+        const stamp = missing.get(position);
         if (stamp !== undefined && index.bytes < maxBytes) {
           numbers[position] = await index.add(stamp, text, pacer, archive);
         } else {
@@ -173,6 +184,6 @@ export class Shelves {
       }
       if (pacer.due) await pacer.rest();
     }
-    return shelve(docs, numbers as number[], indexes, passing);
+    return shelve(docs, numbers, indexes, passing);
   }
 }

@@ -1,6 +1,6 @@
 import type { Pacer } from "../core/concurrency.ts";
 import { MAX_SEALED_TEXTS, OpenSegment, type PostingVisitor, type SealedSegment } from "./segments.ts";
-import { hashOf, SEED, stepHigh, stepLow } from "./term-hash.ts";
+import { hashOf, SEED, stepHigh, stepLow, type TermHash } from "./term-hash.ts";
 import { kindOf, LETTER, searchable, slicesOf, UNSPACED } from "./terms.ts";
 
 /** Keeps the open segment within the processor's caches, and sealing it short. */
@@ -98,8 +98,7 @@ export class TermIndex {
   }
 
   /** Visits each text that holds the term. */
-  forEach(term: string, visit: PostingVisitor): void {
-    const hash = hashOf(term);
+  forEach(hash: TermHash, visit: PostingVisitor): void {
     for (const { segment, first } of this.#sealed) segment.forEach(hash, first, visit);
     this.#open.forEach(hash, this.lengths.length - this.#open.texts, visit);
   }
