@@ -15,7 +15,8 @@ interface Bookmark {
 
 /** How far back a thread's first load looks for reads that came before it. */
 const FIRST_LOOK_PAGES = 256;
-const PAGES_PER_BOOKMARK = 16;
+/** The bookmark moves up once this much lies after it. */
+const MOST_BEHIND = { pages: 16, entries: 400 };
 const MAX_PATHS = 1000;
 
 /** The files that were read in this thread, or without one in this run. Searches and memory loads do not count. */
@@ -30,9 +31,10 @@ export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
   const from = bookmark?.seq ?? Math.max((head?.seq ?? 0) - FIRST_LOOK_PAGES, 0);
 
   const read = new Set(bookmark?.paths);
-  let last = from;
+  let [last, entries] = [from, 0];
   for await (const { seq, record } of pagesOfChain(ledger, space.id, from + 1)) {
     last = seq;
+    for (const { paths } of record.page.events) entries += 1 + (paths?.length ?? 0);
     const reader = record.page.context;
     // What an operator looks at in a thread must not change the agent's prompt.
     if (!reader || reader[field] !== context[field] || record.page.admin !== admin || reader.operator !== undefined)
@@ -44,7 +46,7 @@ export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
     }
   }
   const paths = [...read].slice(-MAX_PATHS);
-  if (!bookmark || last - from >= PAGES_PER_BOOKMARK) {
+  if (!bookmark || last - from >= MOST_BEHIND.pages || entries >= MOST_BEHIND.entries) {
     await ledger.transact({
       spaces: [space],
       run(transaction) {
