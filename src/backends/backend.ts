@@ -135,6 +135,8 @@ export interface Step {
   append?: boolean | undefined;
   /** `null`: the file must not exist. Absent: whatever is there. */
   ifVersion?: number | null | undefined;
+  /** The hash that `ifVersion` must have, if the step was made from a recalled file. */
+  ifHash?: string | undefined;
   /** What the file keeps from the version that it was made from. */
   inherits?: Pick<ItemRecord, "shape" | "expiresAt"> | undefined;
   /** A file of the same volume whose permissions it takes. */
@@ -163,6 +165,8 @@ interface VolumeBase {
   /** Nothing unless it is a file. `forAppend` accepts the backend's word that the file is unchanged. */
   stat(path: Path, forAppend?: boolean): Promise<FileState | undefined>;
   read(path: Path): Promise<OpenFile | undefined>;
+  /** The file as this process last saw it, without asking. It may be out of date. */
+  recall?(path: Path): OpenFile | undefined;
   /** In any order. Empty if there is no such directory. */
   list(directory: Path, window?: ListWindow): Promise<Listed[]>;
   /** The accepted files beneath a directory, in any order. */

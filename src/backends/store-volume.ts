@@ -135,6 +135,12 @@ export class StoreVolume implements StagingVolume {
     return found && { key, item: found.item, modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 
+  recall(path: Path): OpenFile | undefined {
+    const key = stripRoot(path, this.#root);
+    const found = key === ROOT ? undefined : this.#ledger.contents.recall(this.space.id, key);
+    return found && { ...stateOf(key, found.item), bytes: found.bytes };
+  }
+
   async list(directory: Path, window?: ListWindow): Promise<Listed[]> {
     const { id } = this.space;
     const inner = stripRoot(directory, this.#root);
@@ -234,7 +240,7 @@ export class StoreVolume implements StagingVolume {
     return verdicts;
   }
 
-  async stage({ path, action, bytes, append, ifVersion, inherits, details }: Step): Promise<Change> {
+  async stage({ path, action, bytes, append, ifVersion, ifHash, inherits, details }: Step): Promise<Change> {
     const key = await this.keyOf(path);
     const top = childToward(this.#root, path);
     if (bytes && top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
@@ -248,7 +254,20 @@ export class StoreVolume implements StagingVolume {
       });
     }
     const content = bytes && newContent(bytes, { shape: shapeAfterChange(before, bytes, path, now) });
+    if (content && !append) this.#ledger.contents.keepForRecall(content.piece.hash, content.bytes);
     const expiresAt = expiryAfter(now, this.#ttlSeconds) ?? inherits?.expiresAt;
-    return { space: this.space, key, path, action, content, append, ifVersion, asFile: true, expiresAt, details };
+    return {
+      space: this.space,
+      key,
+      path,
+      action,
+      content,
+      append,
+      ifVersion,
+      ifHash,
+      asFile: true,
+      expiresAt,
+      details,
+    };
   }
 }

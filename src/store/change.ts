@@ -27,6 +27,8 @@ export interface Change {
   append?: boolean | undefined;
   /** `null`: the item must not exist. */
   ifVersion?: number | null | undefined;
+  /** The hash that the version must have. After an erasure, a version's number comes again. */
+  ifHash?: string | undefined;
   /** The virtual path, for the journal and for errors. */
   path?: string | undefined;
   /** Keep the tree a tree: no file onto a directory, and none beneath a file. */
@@ -66,6 +68,14 @@ export function versionConflict(path: string, expected: number | null, actual: n
   const state = (version: number | null): string => (version === null ? "absent" : `at version ${version}`);
   const hint = `It is ${state(actual)}, not ${state(expected)}. Read it again, then repeat the change.`;
   return new CairnError("conflict", { path, hint });
+}
+
+export function checkHash(path: string, expected: string | undefined, item: ItemRecord | undefined): void {
+  if (expected === undefined || expected === item?.hash) return;
+  throw new CairnError("conflict", {
+    path,
+    hint: "It was erased and made anew. Read it again, then repeat the change.",
+  });
 }
 
 export function beneathFile(path: string | undefined): CairnError {
@@ -132,6 +142,7 @@ function applyChange(
   if (ifVersion !== undefined && ifVersion !== (target?.version ?? null)) {
     throw versionConflict(change.path ?? key, ifVersion, target?.version ?? null);
   }
+  checkHash(change.path ?? key, change.ifHash, target);
   if (!content && !target) return undefined;
   if (content && !live && change.asFile) checkTree(transaction, change);
 

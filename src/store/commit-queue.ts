@@ -1,7 +1,7 @@
 import { Backoff } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
 import type { Commit, Engine, Values } from "../engines/engine.ts";
-import { Guesses } from "./guesses.ts";
+import type { Guesses } from "./guesses.ts";
 import { keys } from "./keys.ts";
 import type { Actor, Space } from "./space.ts";
 import { Transaction } from "./transaction.ts";
@@ -40,7 +40,7 @@ interface Attempt {
 }
 
 /** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
-const MAX_GUESSING_BYTES = 64 * 1024;
+const MAX_GUESSING_BYTES = 256 * 1024;
 const MAX_GROUP_JOBS = 256;
 const MAX_GROUP_BYTES = 4 * 1024 * 1024;
 const ONLY_LANE = ["*"];
@@ -58,8 +58,7 @@ function rowKeysOf(members: readonly Waiting[]): string[] {
 
 /** Commits jobs in order per space. Jobs that wait together share one commit, and still succeed or fail alone. */
 export class CommitQueue {
-  /** Only if the engine can commit on them. */
-  readonly guesses: Guesses | undefined;
+  readonly #guesses: Guesses | undefined;
   readonly #engine: Engine;
   readonly #now: () => number;
   readonly #busyLanes = new Set<string>();
@@ -67,8 +66,8 @@ export class CommitQueue {
   #waiting: Waiting[] = [];
   #scheduled = false;
 
-  constructor(engine: Engine, now: () => number) {
-    this.guesses = engine.commitOnGuesses && new Guesses();
+  constructor(engine: Engine, now: () => number, guesses: Guesses | undefined) {
+    this.#guesses = guesses;
     this.#engine = engine;
     this.#now = now;
   }
@@ -159,13 +158,13 @@ export class CommitQueue {
   }
 
   #conclude({ commit, fetched, settlers }: Attempt): Settlers {
-    if (commit) this.guesses?.committed(fetched, commit);
+    this.#guesses?.learn(fetched, commit);
     return settlers;
   }
 
   /** Nothing for a space that this process has not written to lately, because the guess of its head would be wrong. */
   #guess(rowKeys: readonly string[]): Values | undefined {
-    const guessed = this.guesses && rowKeys.map((key) => this.guesses?.of(key));
+    const guessed = this.#guesses && rowKeys.map((key) => this.#guesses?.of(key));
     return guessed?.[0] === undefined ? undefined : guessed;
   }
 

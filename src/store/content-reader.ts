@@ -2,10 +2,10 @@ import { LRUCache } from "lru-cache";
 import { chunksOf } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
-import { blobKeys, contentLink } from "./content.ts";
+import { blobKeys, contentLink, INLINE_BYTES } from "./content.ts";
 import { keys, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { type Content, type ItemRecord, type Piece, parseRecord, type VersionRecord } from "./records.ts";
+import { type Content, type ItemRecord, isLive, type Piece, parseRecord, type VersionRecord } from "./records.ts";
 
 export interface ContentRef {
   key: string;
@@ -56,7 +56,19 @@ export class ContentReader {
       row?.data?.length === item.size
         ? intact(row.data, item)
         : await this.read(space, { key, version: item.version, content: item });
+    this.keepForRecall(item.hash, bytes);
     return { item, bytes };
+  }
+
+  /** An item as this process last read or wrote it, where that spares a change a round trip. It may be out of date. */
+  recall(space: SpaceId, key: string): { item: ItemRecord; bytes: Uint8Array } | undefined {
+    const item = parseRecord<ItemRecord>(this.#ledger.guesses?.of(keys.item(space, key)));
+    const bytes = isLive(item, this.#ledger.now()) && this.#atHand(item);
+    return item && bytes ? { item, bytes } : undefined;
+  }
+
+  keepForRecall(hash: string, bytes: Uint8Array): void {
+    if (this.#ledger.guesses && bytes.length > INLINE_BYTES) this.#cache.set(hash, bytes);
   }
 
   async read(space: SpaceId, ref: ContentRef): Promise<Uint8Array> {

@@ -7,7 +7,7 @@ import { keys } from "./keys.ts";
 import type { Piece, Shape } from "./records.ts";
 import { signatureOf } from "./signature.ts";
 
-const INLINE_BYTES = 512;
+export const INLINE_BYTES = 512;
 const CHUNK_BYTES = 1024 * 1024;
 const FIRST_CHUNK = keys.blob("", "", 0);
 

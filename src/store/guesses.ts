@@ -1,15 +1,18 @@
 import { LRUCache } from "lru-cache";
 import type { Commit } from "../engines/engine.ts";
 
-const MAX_BYTES = 2 * 1024 * 1024;
 const ENTRY_OVERHEAD_BYTES = 100;
 
 /** The values that rows had when this process last saw them. The engine checks each guess, so a stale one is harmless. */
 export class Guesses {
-  readonly #values = new LRUCache<string, string>({
-    maxSize: MAX_BYTES,
-    sizeCalculation: (value, key) => ENTRY_OVERHEAD_BYTES + key.length + value.length,
-  });
+  readonly #values: LRUCache<string, string>;
+
+  constructor(cacheBytes: number) {
+    this.#values = new LRUCache({
+      maxSize: cacheBytes,
+      sizeCalculation: (value, key) => ENTRY_OVERHEAD_BYTES + key.length + value.length,
+    });
+  }
 
   /** A row that was never seen is taken not to exist. */
   of(key: string): string | undefined {
@@ -21,9 +24,9 @@ export class Guesses {
   }
 
   /** Of the rows that a commit wrote, only those that it also read are worth keeping. */
-  committed(fetched: ReadonlyMap<string, string | undefined>, { puts, deletes }: Commit): void {
+  learn(fetched: ReadonlyMap<string, string | undefined>, commit: Commit | undefined): void {
     for (const [key, value] of fetched) this.saw(key, value);
-    for (const { key, value } of puts) if (fetched.has(key)) this.saw(key, value);
-    for (const key of deletes) this.#values.delete(key);
+    for (const { key, value } of commit?.puts ?? []) if (fetched.has(key)) this.saw(key, value);
+    for (const key of commit?.deletes ?? []) this.#values.delete(key);
   }
 }

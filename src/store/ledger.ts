@@ -7,6 +7,7 @@ import { applyChanges, type Change, readsOf } from "./change.ts";
 import { CommitQueue, type Job } from "./commit-queue.ts";
 import { ContentReader } from "./content-reader.ts";
 import { sweepExpired } from "./expiry.ts";
+import { Guesses } from "./guesses.ts";
 import { justAfter, keys, prefixRange, type SpaceId, spaceOfRow } from "./keys.ts";
 import { FORMAT_VERSION, type Head, type ItemRecord, isLive, type JournalEvent, parseRecord } from "./records.ts";
 import type { Actor, Party, Space } from "./space.ts";
@@ -14,7 +15,7 @@ import type { Actor, Party, Space } from "./space.ts";
 export interface LedgerOptions {
   /** The clock, in milliseconds since 1970. */
   now?: (() => number) | undefined;
-  /** The bound on its catalogs and contents together. */
+  /** The bound on its catalogs, contents and guesses together. */
   cacheBytes: number;
 }
 
@@ -47,6 +48,8 @@ export class Ledger {
   readonly hostPaths: readonly string[];
   readonly contents: ContentReader;
   readonly catalogs: Catalogs;
+  /** Only if the engine can commit on them. */
+  readonly guesses: Guesses | undefined;
   readonly #engine: Engine;
   readonly #queue: CommitQueue;
   readonly #activity: ActivityLog;
@@ -64,10 +67,12 @@ export class Ledger {
     this.durable = engine.durable;
     this.hostPaths = engine.hostPaths ?? [];
     this.#engine = engine;
-    this.#queue = new CommitQueue(engine, now);
+    const part = (thirtieths: number): number => Math.ceil((cacheBytes * thirtieths) / 30);
+    this.guesses = engine.commitOnGuesses && new Guesses(part(1));
+    this.#queue = new CommitQueue(engine, now, this.guesses);
     this.#activity = new ActivityLog(this.#queue);
-    this.contents = new ContentReader(this, Math.ceil(cacheBytes / 6));
-    this.catalogs = new Catalogs(this, Math.ceil((cacheBytes * 5) / 6));
+    this.contents = new ContentReader(this, part(6));
+    this.catalogs = new Catalogs(this, part(23));
   }
 
   #checkOpen(): void {
@@ -128,7 +133,7 @@ export class Ledger {
 
   /** The item in a row that was just read. A change often follows, and then need not read the row again. */
   liveItem(rowKey: string, row: Row | undefined): ItemRecord | undefined {
-    this.#queue.guesses?.saw(rowKey, row?.value);
+    this.guesses?.saw(rowKey, row?.value);
     const item = parseRecord<ItemRecord>(row?.value);
     return isLive(item, this.now()) ? item : undefined;
   }

@@ -1,4 +1,4 @@
-import type { FileState, Volume } from "../backends/backend.ts";
+import type { FileState, OpenFile, Volume } from "../backends/backend.ts";
 import { checkCount, checkIfVersion, checkOptions, checkString } from "../core/arguments.ts";
 import { Backoff } from "../core/concurrency.ts";
 import { CairnError, hasCode, invalidArgument } from "../core/errors.ts";
@@ -9,7 +9,7 @@ import { versionConflict } from "../store/change.ts";
 import type { Shape } from "../store/records.ts";
 import { applySteps, authorize, checkMayChange, type Plan, type PlannedStep, type Versions } from "./plan.ts";
 import { deletedIn, openFile, pastVersion } from "./reading.ts";
-import { replaceText } from "./replace.ts";
+import { type Replacement, replaceText } from "./replace.ts";
 import { pendingError, requestApproval } from "./requests.ts";
 import type { View } from "./view.ts";
 
@@ -27,7 +27,7 @@ export interface EditOptions extends WriteOptions {
   replaceAll?: boolean | undefined;
 }
 
-type Draft = Pick<PlannedStep, "action" | "bytes" | "append"> &
+type Draft = Pick<PlannedStep, "action" | "bytes" | "append" | "ifHash"> &
   Pick<Plan, "occurrences"> & {
     /** The version that it was made from. `null`: there was no file. */
     base?: FileState | null;
@@ -45,7 +45,7 @@ function changeFile(
   view: View,
   rawPath: unknown,
   rawIfVersion: unknown,
-  draft: (volume: Volume, path: Path) => Draft | Promise<Draft>,
+  draft: (volume: Volume, path: Path, isRetry: boolean) => Draft | Promise<Draft>,
 ): Promise<Written & { occurrences?: number }> {
   const ifVersion = checkIfVersion(rawIfVersion);
   const target = view.resolve(rawPath);
@@ -59,13 +59,13 @@ function changeFile(
     let backoff: Backoff | undefined;
     for (;;) {
       try {
-        const { action, bytes, append, base, shape = base?.item.shape, occurrences } = await draft(volume, path);
+        const { base, shape = base?.item.shape, occurrences, ...drafted } = await draft(volume, path, Boolean(backoff));
         const baseVersion = base === undefined ? ifVersion : (base?.item.version ?? null);
         if (ifVersion !== undefined && baseVersion !== ifVersion)
           throw versionConflict(path, ifVersion, baseVersion ?? null);
-        if (bytes) checkLimit("fileBytes", bytes.length, path);
+        if (drafted.bytes) checkLimit("fileBytes", drafted.bytes.length, path);
         const inherits = { shape, expiresAt: base?.item.expiresAt };
-        const step: PlannedStep = { path, alias, volume, action, bytes, append, ifVersion: baseVersion, inherits };
+        const step: PlannedStep = { path, alias, volume, ifVersion: baseVersion, inherits, ...drafted };
         const [version] = await carryOut(view, { operation: step.action, path, steps: [step], occurrences });
         return occurrences ? { path, version: version as number, occurrences } : { path, version: version as number };
       } catch (error) {
@@ -105,6 +105,19 @@ export function append(view: View, rawPath: unknown, rawText: unknown, options: 
   });
 }
 
+function editOf(file: OpenFile, replacement: Replacement, { encoding }: Volume, path: Path): Draft {
+  const text = decode(file.bytes, encoding, path);
+  // Some legacy encodings have two spellings for a character; editing such a file would respell untouched text.
+  if (encoding !== UTF8 && !sameBytes(encodeLike(file.bytes, text, encoding, path), file.bytes)) {
+    throw new CairnError("not_text", {
+      path,
+      hint: `Its bytes would not survive being decoded and encoded as ${encoding}.`,
+    });
+  }
+  const { text: edited, occurrences } = replaceText(text, replacement, path);
+  return { action: "edit", bytes: encodeLike(file.bytes, edited, encoding, path), occurrences, base: file };
+}
+
 export async function edit(
   view: View,
   rawPath: unknown,
@@ -118,21 +131,18 @@ export async function edit(
     newText: checkString("The new text", newText),
     replaceAll: options.replaceAll === true,
   };
-  const written = await changeFile(view, rawPath, options.ifVersion, async (volume, path) => {
+  const written = await changeFile(view, rawPath, options.ifVersion, async (volume, path, isRetry) => {
+    const recalled = isRetry || options.ifVersion !== undefined ? undefined : volume.recall?.(path);
+    try {
+      // The commit finds out whether it is still current.
+      if (recalled) return { ...editOf(recalled, replacement, volume, path), ifHash: recalled.item.hash };
+    } catch {
+      // Only the file as it is now can refuse the edit.
+    }
     const file = await openFile(volume, path);
-    const { encoding } = volume;
     if (options.ifVersion !== undefined && options.ifVersion !== file.item.version)
       throw versionConflict(path, options.ifVersion, file.item.version);
-    const text = decode(file.bytes, encoding, path);
-    // Some legacy encodings have two spellings for a character; editing such a file would respell untouched text.
-    if (encoding !== UTF8 && !sameBytes(encodeLike(file.bytes, text, encoding, path), file.bytes)) {
-      throw new CairnError("not_text", {
-        path,
-        hint: `Its bytes would not survive being decoded and encoded as ${encoding}.`,
-      });
-    }
-    const { text: edited, occurrences } = replaceText(text, replacement, path);
-    return { action: "edit", bytes: encodeLike(file.bytes, edited, encoding, path), occurrences, base: file };
+    return editOf(file, replacement, volume, path);
   });
   return written as Written & { occurrences: number };
 }

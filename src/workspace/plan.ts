@@ -2,7 +2,7 @@ import type { CommittingVolume, StagingVolume, Step, Volume } from "../backends/
 import { CairnError } from "../core/errors.ts";
 import type { Path } from "../core/path.ts";
 import { sameBytes } from "../core/text.ts";
-import { type Change, versionConflict } from "../store/change.ts";
+import { type Change, checkHash, versionConflict } from "../store/change.ts";
 import type { Access } from "./rules.ts";
 import type { View } from "./view.ts";
 
@@ -46,9 +46,11 @@ export function checkMayChange(view: View, step: Pick<PlannedStep, "path" | "ali
 /** Pins the step to the version that is there now, so that what the rules judged is what changes. */
 async function pin(step: PlannedStep): Promise<void> {
   if (step.other) return;
-  const version = (await step.volume.stat(step.path, step.append))?.item.version ?? null;
+  const item = (await step.volume.stat(step.path, step.append))?.item;
+  const version = item?.version ?? null;
   if (step.ifVersion !== undefined && step.ifVersion !== version)
     throw versionConflict(step.path, step.ifVersion, version);
+  checkHash(step.path, step.ifHash, item);
   step.ifVersion = version;
 }
 

@@ -1,4 +1,4 @@
-import { openStore } from "cairnfs";
+import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { mysqlEngine, postgresEngine } from "cairnfs/engines";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
@@ -89,6 +89,49 @@ describeServer("postgres", (url) => {
     expect(await files.write("/d/b", "again", { ifVersion: null })).toMatchObject({ version: 3 });
     expect(await other.read("/d/a")).toMatchObject({ text: "four", version: 4 });
   });
+
+  test("an edit of a file that was just read is one query, and is never made from what has since changed", async () => {
+    const table = freshName();
+    const { engine, queriesIn } = await countingEngine(table);
+    const { files } = await openWorkspace(engine);
+    const { files: other } = await openWorkspace(storeUrl("postgres", url, { name: table }));
+    const long = (text) => `${"filler\n".repeat(100)}${text}`;
+    await files.write("/a", long("one"));
+    expect(await queriesIn(() => files.edit("/a", "one", "two"))).toBe(1);
+    await other.write("/a", long("two, theirs"));
+    await files.edit("/a", "two", "three");
+    await other.write("/a", long("three, only theirs"));
+    await files.edit("/a", "only", "still");
+    expect((await other.read("/a")).text).toBe(long("three, still theirs"));
+    await other.write("/a", long("gone"));
+    await failure(files.edit("/a", "three", "four"), "no_match");
+    await other.delete("/a");
+    await failure(files.edit("/a", "gone", "back"), "not_found");
+  });
+
+  test.each(["read-write", "ask"])(
+    "an edit under %s does not bring back what another process erased",
+    async (access) => {
+      const source = storeUrl("postgres", url);
+      const [mine, theirs] = await Promise.all(
+        times(2, async () => {
+          const backend = new StoreBackend({ namespace: ["users", "{userId}"] });
+          const workspace = new Workspace({ store: await openStore(source), backend, rules: [{ path: "/", access }] });
+          onTestFinished(() => workspace.close());
+          return workspace;
+        }),
+      );
+      const alice = { userId: "alice" };
+      await mine.admin(alice).write("/a", "secret: open");
+      await theirs.erase(alice);
+      await theirs.admin(alice).write("/a", "new: open");
+      const editing = mine.as(alice).edit("/a", "open", "done");
+      if (access === "ask")
+        await mine.approvals.approve((await failure(editing, "approval_required")).approvalId, { by: "dana" });
+      else await editing;
+      expect(await theirs.as(alice).read("/a")).toMatchObject({ text: "new: done", version: 2 });
+    },
+  );
 
   test("get, getLinked, scan and commit are one query each", async () => {
     const { engine, queriesIn } = await countingEngine();
