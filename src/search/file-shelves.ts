@@ -28,6 +28,7 @@ export interface FileShelf {
   skipped: Path[];
 }
 
+const DOC_OVERHEAD_BYTES = 450;
 const FILES_PER_TURN = 16_384;
 const BATCH = { files: 128, bytes: 1024 * 1024 };
 /** With more changed files than this, listing them all is quicker than looking at each. */
@@ -64,6 +65,8 @@ function storedDoc({ mount: { root }, volume }: Reach, path: Path, state: FileSt
   const binary = volume.encoding === UTF8 && item.binary;
   return { path, root, binary, state, stamp: stampOfItem(key, item), size: item.size };
 }
+
+const sizeOfDoc = ({ state }: FileDoc): number => DOC_OVERHEAD_BYTES + (state?.item.text?.length ?? 0);
 
 function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
   return tag !== undefined && modifiedAt < Date.now() - SETTLING_MS ? `${tag}\0${path}` : undefined;
@@ -133,7 +136,7 @@ export async function shelfOfDirectory(
   // Once an item's time is up, the files change although the head does not.
   const reuse =
     head && !hasExpiredItems(head, ledger.now())
-      ? { scope: scopeOf(view, reach, [from, options.exclude]), position: head }
+      ? { scope: scopeOf(view, reach, [from, options.exclude]), position: head, sizeOf: sizeOfDoc }
       : undefined;
   const known = reuse && shelves.recall<FileDoc>(name, reuse.scope);
   const changed = known && (await changedKeys(ledger, space, known.position, reuse.position));

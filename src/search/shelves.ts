@@ -33,11 +33,13 @@ export interface Shelf<Doc> {
 }
 
 /** Says when a shelf can be used again without listing its documents. */
-export interface Reuse {
+export interface Reuse<Doc> {
   /** What decided which documents are on it. */
   scope: string;
   /** What the shelf is at least as new as. */
   position: Position;
+  /** What keeping a document costs, in bytes. */
+  sizeOf(doc: Doc): number;
 }
 
 export interface Recalled<Doc> {
@@ -49,19 +51,18 @@ interface Kept {
   index: StampedIndex;
   /** The size of the largest shelf so far. An index far larger than that is mostly old versions. */
   mostDocs: number;
-  shelves: Map<string, Recalled<unknown>>;
+  shelves: Map<string, Recalled<unknown> & { bytes: number }>;
 }
 
 const DOCS_PER_TURN = 4096;
 const MAX_SHELVES_PER_SPACE = 8;
-const SHELVED_DOC_BYTES = 200;
 const SPACE_OVERHEAD_BYTES = 1000;
-/** Of the cache, for one space. */
+/** Of the cache, for one space: its index, and its index with its shelves. */
 const INDEX_SHARE = 0.75;
-const SHELVES_SHARE = 0.2;
+const SPACE_SHARE = 0.95;
 
-function shelfBytes({ shelves }: Kept): number {
-  return [...shelves.values()].reduce((sum, { shelf }) => sum + shelf.docs.length * SHELVED_DOC_BYTES, 0);
+function sizeOfKept({ index, shelves }: Kept): number {
+  return [...shelves.values()].reduce((sum, { bytes }) => sum + bytes, SPACE_OVERHEAD_BYTES + index.bytes);
 }
 
 /** All the source's documents, with their numbers in the index, and by position the stamps of those that it lacks. */
@@ -116,7 +117,7 @@ export class Shelves {
 
   constructor(cache: DerivedCache) {
     this.#cacheBytes = cache.maxBytes;
-    this.#kept = cache.section("index", (kept) => SPACE_OVERHEAD_BYTES + kept.index.bytes + shelfBytes(kept));
+    this.#kept = cache.section("index", sizeOfKept);
   }
 
   recall<Doc>(name: string, scope: string): Recalled<Doc> | undefined {
@@ -124,22 +125,28 @@ export class Shelves {
   }
 
   /** `name` is the space and the way its texts are read. The shelf is good for these terms at least. */
-  build<Doc>(name: string, source: Source<Doc>, terms: readonly Term[], reuse?: Reuse): Promise<Shelf<Doc>> {
+  build<Doc>(name: string, source: Source<Doc>, terms: readonly Term[], reuse?: Reuse<Doc>): Promise<Shelf<Doc>> {
     return this.#turns.run(name, async () => {
       const kept = this.#keptFor(name);
       try {
         const shelf = await this.#fill(kept, source, terms);
-        if (reuse) kept.shelves.delete(reuse.scope);
-        if (reuse && shelf.parts.length === 1) kept.shelves.set(reuse.scope, { position: reuse.position, shelf });
-        for (const scope of kept.shelves.keys()) {
-          if (kept.shelves.size > MAX_SHELVES_PER_SPACE || shelfBytes(kept) > this.#cacheBytes * SHELVES_SHARE)
-            kept.shelves.delete(scope);
-        }
+        if (reuse) this.#remember(kept, shelf, reuse);
         return shelf;
       } finally {
         this.#kept.set(name, kept);
       }
     });
+  }
+
+  #remember<Doc>(kept: Kept, shelf: Shelf<Doc>, { scope, position, sizeOf }: Reuse<Doc>): void {
+    kept.shelves.delete(scope);
+    // A second part has only one query's terms.
+    if (shelf.parts.length === 1)
+      kept.shelves.set(scope, { position, shelf, bytes: shelf.docs.reduce((sum, doc) => sum + sizeOf(doc), 0) });
+    for (const oldest of kept.shelves.keys()) {
+      if (kept.shelves.size > MAX_SHELVES_PER_SPACE || sizeOfKept(kept) > this.#cacheBytes * SPACE_SHARE)
+        kept.shelves.delete(oldest);
+    }
   }
 
   #keptFor(name: string): Kept {

@@ -28,10 +28,11 @@ export class SnippetFinder {
     for (const [number, term] of terms.entries()) for (const { text } of term) this.#termOfForm.set(text, number);
     // Terms hold only letters, so they need no escaping.
     const longestFirst = [...this.#termOfForm.keys()].sort((a, b) => b.length - a.length);
-    const anyOf = (wanted: boolean): string =>
-      longestFirst.filter((form) => (kindOf(form.charCodeAt(0)) === LETTER) === wanted).join("|") || "(?!)";
-    // The lookarounds spare most calls of isInsideWord, which knows every alphabet.
-    this.#pattern = new RegExp(`(?<![a-z])(?:${anyOf(true)})(?![a-z])|${anyOf(false)}`, "g");
+    // The lookahead spares most calls of isInsideWord. A lookbehind would stop the search from skipping ahead.
+    const words = longestFirst.filter((form) => kindOf(form.charCodeAt(0)) === LETTER);
+    const unspaced = longestFirst.filter((form) => kindOf(form.charCodeAt(0)) !== LETTER);
+    const choices = words.length > 0 ? [`(?:${words.join("|")})(?![a-z])`, ...unspaced] : unspaced;
+    this.#pattern = new RegExp(choices.join("|") || "(?!)", "g");
   }
 
   /** Nothing if the text holds no term and there is no line to fall back on. */
