@@ -92,7 +92,9 @@ await inScratchFolder(async (root) => {
     [`grep ${WORDS.rare} /memories`, () => 5],
   ];
   const overAll: typeof commands = [
+    // The first search builds the word index, and the second finds it saved.
     [`search ${WORDS.rare} /memories`, () => 5],
+    [`search ${WORDS.rare} /memories/`, () => 5],
     ["tree /memories", (files) => files + files / 20 + Math.ceil(files / 1000) + 2],
     ["verify", () => 1],
     ["backup copy.db", () => 1],

@@ -179,6 +179,8 @@ interface VolumeBase {
 /** Its files are items of the store, so steps on any number of such volumes commit as one. */
 export interface StagingVolume extends VolumeBase {
   stage(step: Step): Promise<Change>;
+  /** Where the item with this key shows. */
+  pathOf(key: Path): Path;
 }
 
 /** Its files are elsewhere, and change one at a time. */

@@ -1,3 +1,4 @@
+import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
 import { fingerprint } from "../core/hash.ts";
 import { asSegment, childToward, joinPaths, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../core/path.ts";
@@ -40,6 +41,7 @@ export interface StoreVolumeOptions {
 }
 
 const INSPECT_BYTES = 8 * 1024 * 1024;
+const ENTRIES_AT_ONCE = 2000;
 const STAND_IN = /^\/item-[\w-]{22}\.json$/;
 
 /** An item whose key is not a path shows as `<key>.json`, or under a stand-in if that name is unusable or taken. */
@@ -86,6 +88,10 @@ export class StoreVolume implements StagingVolume {
     this.#ledger = ledger;
     this.#root = root;
     this.#ttlSeconds = ttlSeconds;
+  }
+
+  pathOf(key: Path): Path {
+    return joinPaths(this.#root, key);
   }
 
   async keyOf(path: Path): Promise<string> {
@@ -153,7 +159,7 @@ export class StoreVolume implements StagingVolume {
 
     const entries: Listed[] = [];
     const add = (key: Path, row: Row, isDirectory: boolean): void => {
-      const path = joinPaths(this.#root, key);
+      const path = this.pathOf(key);
       const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
       const entry: Listed = item ? listedFile(path, item) : { path, type: "directory", size: 0 };
       if ((!item || isLive(item, now)) && accept(entry)) entries.push(entry);
@@ -180,7 +186,7 @@ export class StoreVolume implements StagingVolume {
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
-    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root), false);
+    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root));
     return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
   }
 
@@ -199,12 +205,12 @@ export class StoreVolume implements StagingVolume {
     }));
   }
 
-  #select<T>(
+  async #select<T>(
     rivals: readonly CatalogEntry[],
     from: readonly CatalogEntry[],
     query: WalkQuery,
     make: (path: Path, entry: CatalogEntry) => T,
-  ): T[] {
+  ): Promise<T[]> {
     const now = this.#ledger.now();
     const selected: T[] = [];
     let topNames: Set<string> | undefined;
@@ -212,9 +218,13 @@ export class StoreVolume implements StagingVolume {
       topNames ??= new Set(rivals.flatMap(({ key, isPath }) => (isPath ? key.split("/", 2).join("/") : [])));
       return topNames.has(name);
     };
-    for (const entry of from) {
-      const path = joinPaths(this.#root, entry.isPath ? (entry.key as Path) : looseItemPath(entry.key, isTaken));
-      if (query.accept(path) && isLive(entry.item, now)) selected.push(make(path, entry));
+    const pacer = new Pacer(query.signal);
+    for (const entries of chunksOf(from, ENTRIES_AT_ONCE)) {
+      for (const entry of entries) {
+        const path = this.pathOf(entry.isPath ? (entry.key as Path) : looseItemPath(entry.key, isTaken));
+        if (query.accept(path) && isLive(entry.item, now)) selected.push(make(path, entry));
+      }
+      if (pacer.due) await pacer.rest();
     }
     return selected;
   }

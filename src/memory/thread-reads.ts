@@ -2,7 +2,7 @@
 import type { Path } from "../core/path.ts";
 import { pagesOfChain } from "../store/journal.ts";
 import { keys } from "../store/keys.ts";
-import { type Head, parseRecord } from "../store/records.ts";
+import { type Head, type JournalEvent, parseRecord } from "../store/records.ts";
 import { bookmarkKey } from "../store/space.ts";
 import type { View } from "../workspace/view.ts";
 
@@ -19,12 +19,14 @@ const FIRST_LOOK_PAGES = 256;
 const MOST_BEHIND = { pages: 16, entries: 400 };
 const MAX_PATHS = 1000;
 
+const isFileRead = ({ action, operation }: JournalEvent): boolean => action === "read" && operation === "read";
+
 /** The files that were read in this thread, or without one in this run. Searches and memory loads do not count. */
 export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
   const { space, context, admin } = actor;
   const field = context.threadId === undefined ? "runId" : "threadId";
   const key = bookmarkKey(actor);
-  await ledger.flush(space.id);
+  await ledger.flushIfAny(space.id, isFileRead);
   const [headRow, bookmarkRow] = await ledger.engine.get([keys.head(space.id), key]);
   const head = parseRecord<Head>(headRow?.value);
   const bookmark = parseRecord<Bookmark>(bookmarkRow?.value);
@@ -39,8 +41,7 @@ export async function readsOfThread({ ledger, actor }: View): Promise<Path[]> {
     // What an operator looks at in a thread must not change the agent's prompt.
     if (!reader || reader[field] !== context[field] || record.page.admin !== admin || reader.operator !== undefined)
       continue;
-    for (const { action, operation, path } of record.page.events) {
-      if (action !== "read" || operation !== "read") continue;
+    for (const { path } of record.page.events.filter(isFileRead)) {
       read.delete(path as Path);
       read.add(path as Path);
     }

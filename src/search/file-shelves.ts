@@ -3,7 +3,7 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Candidate, FileState, Listed, Volume } from "../backends/backend.ts";
 import { chunksOf } from "../core/concurrency.ts";
-import { childToward, isWithin, joinPaths, type Path, ROOT } from "../core/path.ts";
+import { childToward, isWithin, type Path, ROOT } from "../core/path.ts";
 import { tryDecode, UTF8 } from "../core/text.ts";
 import { changedKeys } from "../store/changed-keys.ts";
 import { hasExpiredItems } from "../store/expiry.ts";
@@ -95,9 +95,9 @@ const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !c
 /** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
 async function listChanges(reach: Reach, scan: Scan, shelf: Shelf<FileDoc>, changed: readonly string[]) {
   const { mount, volume, directory } = reach;
-  if (changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
+  if (!("stage" in volume) || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
   const { accept } = scan.queryFor(mount);
-  const paths = new Set(changed.map((key) => joinPaths(mount.root as Path, key)));
+  const paths = new Set(changed.map((key) => volume.pathOf(key)));
   const looks = [...paths].map(async (path) => {
     const state = isWithin(path, directory) && accept(path) && (await volume.stat(path));
     return state ? storedDoc(reach, path, state) : [];

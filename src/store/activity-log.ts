@@ -106,6 +106,15 @@ export class ActivityLog {
     await Promise.all(this.#commitsOf(isWanted));
   }
 
+  /** Whether such an event of this space's actors may not be in the journal yet. */
+  mayHold(actorSpace: SpaceId, isWanted: (event: JournalEvent) => boolean): boolean {
+    for (const batches of this.#buffered.values()) {
+      for (const { actor, events } of batches.values())
+        if (actor.space.id === actorSpace && events.some(isWanted)) return true;
+    }
+    return this.#commitsOf((actor) => actor.space.id === actorSpace).length > 0;
+  }
+
   stopTimer(): void {
     clearTimeout(this.#timer);
     this.#timer = undefined;

@@ -3,9 +3,10 @@ import { chunksOf, KeyedQueue, Pacer } from "../core/concurrency.ts";
 import { ancestorsOf, type Path, ROOT } from "../core/path.ts";
 import type { Row } from "../engines/engine.ts";
 import { Catalog, type CatalogEntry, entryBytes } from "./catalog.ts";
+import { changedKeys, type Position } from "./changed-keys.ts";
 import { keys, parseItemRow, type SpaceId } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
-import { type PageRecord, parseRecord } from "./records.ts";
+import type { Head } from "./records.ts";
 import { type Literals, signatureFilter } from "./signature.ts";
 
 export interface Sifted {
@@ -17,9 +18,8 @@ export interface Sifted {
 
 interface Kept {
   catalog: Catalog;
-  /** The journal position that it is at least as new as. */
-  chain: string;
-  seq: number;
+  /** It is at least as new as this. */
+  position: Position;
 }
 
 const KEYS_PER_GET = 500;
@@ -44,11 +44,11 @@ export class Catalogs {
     this.#cache = new LRUCache({ maxSize: cacheBytes, sizeCalculation: ({ catalog }) => catalog.bytes });
   }
 
-  /** Sorted by key. An entry stays the same object for as long as its item is unchanged and cached. */
-  entries(space: SpaceId, directory: Path, withSignatures: boolean): Promise<readonly CatalogEntry[]> {
+  /** Sorted by key. */
+  entries(space: SpaceId, directory: Path): Promise<readonly CatalogEntry[]> {
     return this.#refreshes.run(
       space,
-      async () => (await this.#current(space, directory, withSignatures))?.beneath(directory) ?? [],
+      async () => (await this.#current(space, directory, false))?.beneath(directory) ?? [],
     );
   }
 
@@ -73,16 +73,12 @@ export class Catalogs {
     const head = await this.#ledger.head(space);
     if (!head) return undefined;
     let kept = this.#covering(space, directory, withSignatures);
-    if (kept?.chain === head.id && kept.seq === head.seq) return kept.catalog;
+    if (kept?.position.hash === head.hash) return kept.catalog;
     if (kept) this.#cache.delete(cacheKey(space, kept.catalog.directory, kept.catalog.withSignatures));
-    if (kept?.chain !== head.id || !(await this.#catchUp(space, kept, head.seq))) kept = undefined;
+    if (kept && !(await this.#catchUp(space, kept, head))) kept = undefined;
     const catalog = kept?.catalog ?? (await this.#load(space, new Catalog(directory, withSignatures), withSignatures));
     if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
-    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), {
-      catalog,
-      chain: head.id,
-      seq: head.seq,
-    });
+    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), { catalog, position: head });
     return catalog;
   }
 
@@ -122,22 +118,13 @@ export class Catalogs {
   }
 
   /** False if loading afresh is the only way, or the cheaper one. */
-  async #catchUp(space: SpaceId, { catalog, seq }: Kept, headSeq: number): Promise<boolean> {
+  async #catchUp(space: SpaceId, { catalog, position }: Kept, head: Head): Promise<boolean> {
     const mostChanges = 16 + catalog.size / 4;
-    if (headSeq < seq || headSeq - seq > mostChanges) return false;
-
-    const changed = new Set<string>();
-    const since = { from: keys.page(space, seq + 1), to: keys.page(space, headSeq + 1) };
-    for await (const rows of this.#ledger.pages(since)) {
-      for (const row of rows) {
-        for (const { key } of parseRecord<PageRecord>(row.value).page.events)
-          if (key !== undefined && catalog.covers(key)) changed.add(key);
-        if (changed.size > mostChanges) return false;
-      }
-    }
-
+    const all = head.seq - position.seq <= mostChanges && (await changedKeys(this.#ledger, space, position, head));
+    const changed = all && [...all].filter((key) => catalog.covers(key));
+    if (!changed || changed.length > mostChanges) return false;
     const pacer = new Pacer();
-    for (const itemKeys of chunksOf([...changed], KEYS_PER_GET)) {
+    for (const itemKeys of chunksOf(changed, KEYS_PER_GET)) {
       const rowKeys = itemKeys.map((key) => keys.item(space, key));
       catalog.update(itemKeys, await this.#ledger.engine.get(rowKeys, { withData: catalog.withSignatures }));
       if (pacer.due) await pacer.rest();

@@ -157,6 +157,11 @@ export class Ledger {
     return this.#activity.flush(actorSpace);
   }
 
+  /** Spares the commit if no such event of the space's actors is waiting. */
+  async flushIfAny(actorSpace: SpaceId, isWanted: (event: JournalEvent) => boolean): Promise<void> {
+    if (this.#activity.mayHold(actorSpace, isWanted)) await this.flush(actorSpace);
+  }
+
   /** What the job's actors have read so far commits with it, or before it. */
   async transact<T>(job: Job<T>): Promise<T> {
     this.#checkOpen();

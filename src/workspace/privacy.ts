@@ -175,7 +175,7 @@ export async function deleteThread(setup: Setup, context: Context): Promise<{ fi
   }
   let files = 0;
   for (const space of spaces) {
-    for (const batch of chunksOf(await ledger.catalogs.entries(space.id, ROOT, false), FILES_PER_COMMIT)) {
+    for (const batch of chunksOf(await ledger.catalogs.entries(space.id, ROOT), FILES_PER_COMMIT)) {
       // As an expiry, so that files whose time is already up go too.
       await ledger.commit(
         actor,
