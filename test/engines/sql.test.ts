@@ -158,6 +158,11 @@ describeServer("postgres", (url) => {
     expect(await files.write("/a", "x")).toMatchObject({ version: 1 });
   });
 
+  test("first starts that race all succeed, also on connections that have been used before", async () => {
+    const own = connect("postgres", url);
+    for (const table of times(10, freshName)) await Promise.all(times(6, () => own.open(table)));
+  });
+
   test("a failure without a code keeps the driver's words", async () => {
     expect((await failure(openStore(`${url}?sslmode=verify-full`), "unavailable")).message).toMatch(/not support SSL/);
   });

@@ -13,8 +13,12 @@ export const schemaFor = (table: string): string => `
 
   DO $$ BEGIN
     IF to_regclass('"${table}"') IS NOT NULL THEN RETURN; END IF;
-    CREATE TABLE "${table}" (key text COLLATE "C" PRIMARY KEY, value text NOT NULL, data bytea)
-      WITH (toast_tuple_target = 8160);
+    -- That answer may be cached from before the wait for the lock.
+    BEGIN
+      CREATE TABLE "${table}" (key text COLLATE "C" PRIMARY KEY, value text NOT NULL, data bytea)
+        WITH (toast_tuple_target = 8160);
+    EXCEPTION WHEN duplicate_table THEN RETURN;
+    END;
     -- LZ4 saves more time than it takes. The other method does not, so without LZ4 rows that fit a page stay plain.
     BEGIN
       EXECUTE 'ALTER TABLE "${table}" ALTER value SET COMPRESSION lz4, ALTER data SET COMPRESSION lz4,
