@@ -57,9 +57,11 @@ function changeFile(
 
   return view.setup.fileTurns.run(volume.space.id + path, async () => {
     let backoff: Backoff | undefined;
-    for (;;) {
+    for (let isRetry = false; ; isRetry = true) {
+      let isRecalled = false;
       try {
-        const { base, shape = base?.item.shape, occurrences, ...drafted } = await draft(volume, path, Boolean(backoff));
+        const { base, shape = base?.item.shape, occurrences, ...drafted } = await draft(volume, path, isRetry);
+        isRecalled = drafted.ifHash !== undefined;
         const baseVersion = base === undefined ? ifVersion : (base?.item.version ?? null);
         if (ifVersion !== undefined && baseVersion !== ifVersion)
           throw versionConflict(path, ifVersion, baseVersion ?? null);
@@ -69,6 +71,8 @@ function changeFile(
         const [version] = await carryOut(view, { operation: step.action, path, steps: [step], occurrences });
         return occurrences ? { path, version: version as number, occurrences } : { path, version: version as number };
       } catch (error) {
+        // These come before the commit, which alone finds out whether a recalled file is current.
+        if (isRecalled && hasCode(error, "invalid_argument", "too_large", "not_directory")) continue;
         if (!hasCode(error, "conflict")) throw error;
         if (ifVersion === null) throw new CairnError("exists", { path, cause: error });
         backoff ??= new Backoff();

@@ -1,4 +1,4 @@
-import { openStore, StoreBackend, Workspace } from "cairnfs";
+import { createFileData, openStore, StoreBackend, Workspace } from "cairnfs";
 import { mysqlEngine, postgresEngine } from "cairnfs/engines";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
@@ -107,6 +107,18 @@ describeServer("postgres", (url) => {
     await failure(files.edit("/a", "three", "four"), "no_match");
     await other.delete("/a");
     await failure(files.edit("/a", "gone", "back"), "not_found");
+  });
+
+  test("an edit is not refused for what the file used to be", async () => {
+    const source = storeUrl("postgres", url);
+    const [mine, theirs] = [await openWorkspace(source), await openWorkspace(source)];
+    await mine.store.put(["files"], "/a", { count: "one" });
+    await theirs.store.put(["files"], "/a", createFileData("one"));
+    await mine.files.edit("/a", "one", 'say "two"');
+    expect((await theirs.files.read("/a")).text).toBe('say "two"');
+
+    await mine.store.put(["files"], "/b", { count: "one" });
+    await failure(mine.files.edit("/b", "one", 'say "two"'), "invalid_argument");
   });
 
   test.each(["read-write", "ask"])(
