@@ -23,6 +23,10 @@ export class Guesses {
     this.#values.set(key, value);
   }
 
+  clear(): void {
+    this.#values.clear();
+  }
+
   /** Of the rows that a commit wrote, only those that it also read are worth keeping. */
   learn(fetched: ReadonlyMap<string, string | undefined>, commit: Commit | undefined): void {
     for (const [key, value] of fetched) this.saw(key, value);

@@ -2,6 +2,7 @@ import { createFileData, openStore, StoreBackend, Workspace } from "cairnfs";
 import { mysqlEngine, postgresEngine } from "cairnfs/engines";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
+import { spaceId } from "../../src/store/keys.ts";
 import { failure, times } from "../../src/testing/fixtures.ts";
 import { describeServer } from "../support/servers.ts";
 import { ENGINE_SERVERS, freshName, openWorkspace, storeUrl } from "./support.ts";
@@ -119,6 +120,17 @@ describeServer("postgres", (url) => {
 
     await mine.store.put(["files"], "/b", { count: "one" });
     await failure(mine.files.edit("/b", "one", 'say "two"'), "invalid_argument");
+  });
+
+  test("an erasure leaves nothing to recall, even of a file that another process deleted", async () => {
+    const source = storeUrl("postgres", url);
+    const [mine, theirs] = [await openWorkspace(source), await openWorkspace(source)];
+    const recall = () => mine.store.ledger.contents.recall(spaceId("store", ["files"]), "/a");
+    await mine.files.write("/a", "secret");
+    await theirs.files.delete("/a");
+    expect(recall()).toBeDefined();
+    await mine.workspace.erase({ userId: "alice" });
+    expect(recall()).toBeUndefined();
   });
 
   test.each(["read-write", "ask"])(
