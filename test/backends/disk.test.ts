@@ -325,6 +325,17 @@ describe("changes made at the same time", () => {
     await files.delete("/workspace/emptied/a");
     expect(readdirSync(root, { recursive: true })).toEqual(["kept", "kept/a"]);
   });
+
+  test("leave no temporary file after an erasure", async () => {
+    const folder = scratchFolder();
+    const workspace = await reopen(folder, { disk: { rootDir: join(folder, "homes/{userId}") } });
+    await workspace.as({ userId: "ann" }).write("/workspace/d/a", "x");
+    const root = realpathSync(join(folder, "homes/ann"));
+    const prefix = `.cairnfs-tmp-${fingerprint(root)}-`;
+    put(root, { [`${prefix}0`]: "half", [`${prefix}1`]: "half", [`d/${prefix}0`]: "half" });
+    await workspace.erase({ userId: "ann" });
+    expect(readdirSync(join(folder, "homes"))).toEqual([]);
+  });
 });
 
 test.each([

@@ -10,7 +10,7 @@ import { diskError, unlessMissing } from "./host-errors.ts";
 import { DiskListing, tagOf, typeOf } from "./listing.ts";
 import type { DiskRoot } from "./root.ts";
 import { takeTurn } from "./turns.ts";
-import { PERMISSION_BITS } from "./writing.ts";
+import { PERMISSION_BITS, removeLeftovers } from "./writing.ts";
 
 /** Below this, a trip to the thread pool costs more than the read. */
 const SYNC_READ_BYTES = 1024 * 1024;
@@ -105,6 +105,11 @@ export class DiskFiles implements PlainFiles {
   }
 
   async removeRoot(): Promise<void> {
+    try {
+      removeLeftovers(this.#root.folder, this.#root.folder);
+    } catch (error) {
+      throw diskError(error, undefined);
+    }
     this.#root.removeIfEmpty();
   }
 

@@ -40,7 +40,8 @@ async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
 const temporaryPrefix = (root: string): string => `${OWN_FILE_PREFIX}tmp-${fingerprint(root)}-`;
 
 /** A folder's temporary files are numbered, and number 0 is the first to come and the last to go. */
-function removeLeftovers(folder: string, prefix: string): void {
+export function removeLeftovers(folder: string, root: string): void {
+  const prefix = temporaryPrefix(root);
   if (!lstat(join(folder, `${prefix}0`))) return;
   const leftovers = readdirSync(folder).filter((name) => name.startsWith(prefix));
   for (const name of leftovers.sort().reverse()) rmSync(join(folder, name), { force: true });
@@ -48,16 +49,18 @@ function removeLeftovers(folder: string, prefix: string): void {
 
 /** Names the temporary files of one batch, under the root's lock. What a crash left in their folders goes first. */
 export class TemporaryNames {
+  readonly #root: string;
   readonly #prefix: string;
   readonly #counts = new Map<string, number>();
 
   constructor(root: string) {
+    this.#root = root;
     this.#prefix = temporaryPrefix(root);
   }
 
   nextIn(folder: string): string {
     const count = this.#counts.get(folder) ?? 0;
-    if (count === 0) removeLeftovers(folder, this.#prefix);
+    if (count === 0) removeLeftovers(folder, this.#root);
     this.#counts.set(folder, count + 1);
     return join(folder, this.#prefix + count);
   }
@@ -93,7 +96,7 @@ export async function appendToFile(file: string, bytes: Uint8Array, at: number, 
 
 function removeIfEmpty(folder: string, root: string): boolean {
   try {
-    removeLeftovers(folder, temporaryPrefix(root));
+    removeLeftovers(folder, root);
     rmdirSync(folder);
     return true;
   } catch (error) {
