@@ -23,19 +23,27 @@ export class Inspector {
   readonly #context: number;
   readonly #findings = new Map<Path, Finding>();
   #matchesAhead = 0;
+  #failedAhead = false;
 
   constructor(matcher: LineMatcher, context: number) {
     this.#matcher = matcher;
     this.#context = context;
   }
 
-  /** For files that are proposed before the order of all is known. It stops once they alone would fill the answer. */
+  /**
+   * For files that are proposed before the order of all is known. It stops once they alone would fill the answer.
+   * It never fails: the answer may not need the file, and otherwise `findingsIn` reads it again.
+   */
   async lookAhead(volume: Volume, files: readonly Candidate[], limit: number): Promise<void> {
     const pacer = new Pacer();
     for (const batch of chunksOf(files, FILES_AHEAD)) {
-      if (this.#matchesAhead >= limit) return;
-      for (const finding of await this.findingsIn(volume, batch, limit))
-        if (typeof finding === "object") this.#matchesAhead += finding.result.length;
+      if (this.#failedAhead || this.#matchesAhead >= limit) return;
+      try {
+        for (const finding of await this.findingsIn(volume, batch, limit))
+          if (typeof finding === "object") this.#matchesAhead += finding.result.length;
+      } catch {
+        this.#failedAhead = true;
+      }
       if (pacer.due) await pacer.rest();
     }
   }

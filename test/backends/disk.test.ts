@@ -13,8 +13,9 @@ import {
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
-import { FilesystemBackend, LIMITS, openStore, StoreBackend, Workspace } from "cairnfs";
-import { describe, expect, test, vi } from "vitest";
+import { CairnError, FilesystemBackend, LIMITS, openStore, StoreBackend, Workspace } from "cairnfs";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { DiskFiles } from "../../src/backends/disk/disk-files.ts";
 import { fingerprint } from "../../src/core/hash.ts";
 import { failure, pathsOf, snapshot, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
@@ -372,4 +373,12 @@ test("a limited grep of many files gives the first matches by path, whatever ord
     ]);
     expect((await workspace.explain("run")).read).toHaveLength(Math.ceil(limit / 2));
   }
+});
+
+test.each([0, 300])("a read that fails in a grep among %i other files names its file", async (others) => {
+  const { files, root } = await threePlaces();
+  put(root, { a: "needle", ...Object.fromEntries(Array.from({ length: others }, (_, n) => [`other/${n}`, "hay"])) });
+  const read = vi.spyOn(DiskFiles.prototype, "read").mockRejectedValue(new CairnError("unavailable", { path: "/a" }));
+  onTestFinished(() => read.mockRestore());
+  expect((await failure(files.grep("needle"), "unavailable")).path).toBe("/workspace/a");
 });
