@@ -2,6 +2,7 @@ import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { CairnError } from "cairnfs";
 import { describe, expect, test, vi } from "vitest";
+import { sha256 } from "../../src/core/hash.ts";
 import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
 async function withFiles(contents, options) {
@@ -281,4 +282,18 @@ test("bad options and a missing identity are errors; a missing source is a warni
   expect((await files.memory({ sources: ["/a.md"] })).warnings).toEqual([
     "The sources name /a.md, but there is no such file.",
   ]);
+});
+
+test.each([
+  ["alice", "bob"],
+  ["bob", "alice"],
+])("a file that spells out the hashes of another's appends is not taken for it: %s first", async (...order) => {
+  const { workspace } = await threePlaces();
+  const [path, start, end] = ["/memories/AGENTS.md", "Prefers tea\n", "and TypeScript\n"];
+  const texts = { alice: start + end, bob: `${sha256(start)}+${sha256(end)}` };
+  await workspace.as(ALICE).write(path, start);
+  await workspace.as(ALICE).append(path, end);
+  await workspace.as({ userId: "bob" }).write(path, texts.bob);
+  for (const userId of order)
+    expect((await workspace.as({ userId, threadId: "t1" }).memory({ sources: [path] })).text).toContain(texts[userId]);
 });
