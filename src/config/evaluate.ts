@@ -12,7 +12,7 @@ const manifest = lazyModule<{ exports: Record<string, { default?: string }> }>("
 const LEADING_COMMENTS = /^(?:\s|\/\/.*\n|\/\*[\s\S]*?\*\/)*/;
 const NEEDS_A_LOADER = /\b(?:import|require|module|exports|__dirname|__filename)\b|\bfrom\s*["']/;
 const COMPILED_IMPORT = /\bjitiImport\("([^"]+)"\)/g;
-const COMPILED_NEEDS_A_LOADER = /\b(?:require|module|__dirname|__filename)\b|jiti/i;
+const COMPILED_NEEDS_A_LOADER = /\b(?:require|module|import\.meta|__dirname|__filename)\b|jiti/i;
 
 /** The running copy of cairnfs and its subpaths, each loaded when a config asks for it. */
 function ownModules(): Record<string, unknown> {
