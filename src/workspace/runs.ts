@@ -60,6 +60,7 @@ interface Trail {
   path: Path | undefined;
   space: SpaceId;
   key: string;
+  /** One in which `path` led to the space. */
   context: Context;
   created: boolean;
   versions: number[];
@@ -100,6 +101,9 @@ async function eventsOf(setup: Setup, runId: string): Promise<Located[]> {
   return eventsOfRun(setup.ledger, runId);
 }
 
+/** Elsewhere, a change under no path is the deletion of a thread, which is neither shown nor undone. */
+const holdsItems = (space: SpaceId): boolean => parseSpaceId(space).kind === "store";
+
 export async function explain(setup: Setup, runId: string): Promise<Explanation> {
   const read = new Map<string, FileVersion>();
   const explanation: Explanation = { read: [], changed: [], changedItems: [], denied: [], approvals: [] };
@@ -107,7 +111,7 @@ export async function explain(setup: Setup, runId: string): Promise<Explanation>
   for (const { chain, event } of await eventsOf(setup, runId)) {
     const { action, path, key, version, operation = "", approvalId } = event;
     if (path === undefined) {
-      if (action !== "read" && key !== undefined && version !== undefined)
+      if (action !== "read" && key !== undefined && version !== undefined && holdsItems(chain))
         explanation.changedItems.push({ namespace: parseSpaceId(chain).namespace, key, version });
     } else if (action === "denied") explanation.denied.push({ path, operation });
     else if (action === "requested" && approvalId) requestIds.add(approvalId);
@@ -137,7 +141,7 @@ function trailsOf(events: readonly Located[]): Trail[] {
     .sort((a, b) => (a.event.version ?? 0) - (b.event.version ?? 0));
   for (const { chain, page, event } of changes) {
     const { key, path, version, created = false } = event;
-    if (key === undefined || version === undefined) continue;
+    if (key === undefined || version === undefined || (path === undefined && !holdsItems(chain))) continue;
     const trail = trails.get(chain + key) ?? {
       path: undefined,
       space: chain,
@@ -147,14 +151,23 @@ function trailsOf(events: readonly Located[]): Trail[] {
       versions: [],
     };
     trails.set(chain + key, trail);
-    trail.path ??= path as Path | undefined;
+    if (trail.path === undefined && path !== undefined) {
+      trail.path = path as Path;
+      trail.context = page.context ?? {};
+    }
     trail.versions.push(version);
   }
   return [...trails.values()];
 }
 
-const sameContent = (a: Uint8Array | null | undefined, b: Uint8Array | null | undefined): boolean =>
-  a && b ? sameBytes(a, b) : a === null && b === null;
+/** Any change to a file sets `modified_at`, and so does its revert. */
+const timeless = ({ shape }: Held) => shape && { ...shape, fields: { ...shape.fields, modified_at: undefined } };
+
+/** A put can change a file value's other fields and leave its bytes. */
+function sameContent(a: Held | undefined, b: Held | undefined): boolean {
+  if (!a || !b || !isDeepStrictEqual(timeless(a), timeless(b))) return false;
+  return a.bytes && b.bytes ? sameBytes(a.bytes, b.bytes) : a.bytes === b.bytes;
+}
 
 const nameOf = ({ path, space, key }: Trail): string =>
   path ?? `item ${JSON.stringify(key)} in ${JSON.stringify(parseSpaceId(space).namespace)}`;
@@ -193,15 +206,14 @@ async function stateToRestore(
   const past = (version: number) => readVersion(ledger, space, key, version);
   const before = created ? { bytes: null, shape: undefined } : await past((versions[0] as number) - 1);
   if (!before) return "conflict";
-  // A put can change a file value's other fields and leave its bytes.
-  const sameFields = path !== undefined || isDeepStrictEqual(current.shape, before.shape);
-  if (sameFields && sameContent(current.bytes, before.bytes)) return "undone";
-  if (!sameContent(current.bytes, (await past(versions.at(-1) as number))?.bytes)) return "conflict";
+  // An item comes back exactly, `modified_at` included.
+  const isExact = path !== undefined || isDeepStrictEqual(current.shape, before.shape);
+  if (isExact && sameContent(current, before)) return "undone";
+  if (!sameContent(current, await past(versions.at(-1) as number))) return "conflict";
   // Someone else's change between two of the run's own would be lost with them.
   for (const [index, version] of versions.slice(1).entries()) {
     const own = versions[index] as number;
-    if (version !== own + 1 && !sameContent((await past(own))?.bytes, (await past(version - 1))?.bytes))
-      return "conflict";
+    if (version !== own + 1 && !sameContent(await past(own), await past(version - 1))) return "conflict";
   }
   return before;
 }

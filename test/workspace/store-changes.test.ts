@@ -54,3 +54,48 @@ test("a file that a run both put and edited goes back to before the put", async 
   expect(await workspace.revert("run")).toEqual({ reverted: ["/memories/a"], conflicts: [] });
   expect(await textOf(files, "/memories/a")).toBe("first");
 });
+
+test("a file is reverted in the context that reached its path, whatever the put's was", async () => {
+  const { workspace, files } = await threePlaces();
+  await workspace.store.put(["users", "alice"], "/a", createFileData("put"), { context: { runId: "run" } });
+  await files.edit("/memories/a", "put", "edited");
+  expect(await workspace.revert("run")).toEqual({ reverted: ["/memories/a"], conflicts: [] });
+});
+
+test.each([
+  ["after a put", ["put", "pin"]],
+  ["between two puts", ["put", "pin", "put"]],
+  ["after an edit", ["edit", "pin"]],
+  ["between two edits", ["edit", "pin", "edit"]],
+])("someone else's change to a file value's other fields, %s, is a conflict", async (_, steps) => {
+  const { workspace, files } = await threePlaces();
+  const { store } = workspace;
+  const value = async () => (await store.get(["users", "alice"], "/a"))?.value;
+  const put = async (fields, options) =>
+    store.put(["users", "alice"], "/a", { ...(await value()), ...fields }, options);
+  await put(createFileData("text"));
+  for (const step of steps) {
+    if (step === "pin") await put({ pinned: true });
+    else if (step === "put") await put({ content: "run's text" }, inRun);
+    else await files.edit("/memories/a", "text", "run's text");
+  }
+  expect(await workspace.revert("run")).toMatchObject({ reverted: [], conflicts: [expect.any(String)] });
+  expect(await value()).toMatchObject({ pinned: true });
+});
+
+test("a put is reverted after a later run's edit has been", async () => {
+  const { workspace } = await threePlaces();
+  const value = { ...createFileData("put"), modified_at: "2020-01-01T00:00:00.000Z" };
+  await workspace.store.put(["users", "alice"], "/a", value, inRun);
+  await workspace.as({ ...ALICE, runId: "later" }).edit("/memories/a", "put", "edited");
+  for (const runId of ["later", "run"]) expect((await workspace.revert(runId)).reverted).toHaveLength(1);
+});
+
+test("the files of a thread that was deleted in a run's name are not its items", async () => {
+  const { workspace, files } = await threePlaces();
+  await workspace.as(ALICE).write("/earlier", "text");
+  await files.write("/own", "text");
+  await workspace.deleteThread(inRun.context);
+  expect((await workspace.explain("run")).changedItems).toEqual([]);
+  expect(await workspace.revert("run")).toEqual({ reverted: [], conflicts: [] });
+});
