@@ -36,11 +36,6 @@ const NAMES = ["CLAUDE.md", ".claude", "AGENTS.md", "CLAUDE.local.md"] as const;
 
 const inside = (directory: Path, name: string): Path => joinPaths(directory, `/${name}` as Path);
 
-/** After an append the hash is one of hashes, which anyone's file can spell out, so it names only this file's text. */
-function contentKeyOf({ encoding, space }: Volume, { key, item }: FileState): string {
-  return item.since ? `${encoding} ${item.hash} ${item.version} ${space.id}${key}` : `${encoding} ${item.hash}`;
-}
-
 /** Looks for files for one load, under the caller's rules. It journals nothing, since most of what it tries is absent. */
 export class Finder {
   readonly #view: View;
@@ -71,7 +66,7 @@ export class Finder {
       const { key, item } = state;
       if (item.size > MAX_FILE_BYTES)
         throw new CairnError("too_large", { path, hint: "A memory file can have 4 MiB at most." });
-      const contentKey = contentKeyOf(volume, state);
+      const contentKey = `${volume.encoding} ${item.hash}`;
       const { text } = this.#texts.get(contentKey) ?? (await this.#readText(volume, path, state, contentKey));
       const event = readEvent("memory", path, volume.space.id, key, item.version);
       return { status: "found", file: { path, version: item.version, text, contentKey, event } };

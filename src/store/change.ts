@@ -180,6 +180,7 @@ function applyChange(
     action,
     content: kept,
     appended: item?.since ? content?.piece : undefined,
+    expiresAt: item?.expiresAt,
   };
   transaction.putRecord(keys.version(space.id, key, version), record);
   transaction.updateHead(space, {

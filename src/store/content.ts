@@ -41,8 +41,9 @@ export function newContent(
   };
 }
 
+/** Marked, because a file that spells out the two hashes would otherwise have the same one, and be taken for this. */
 export function chainedHash(before: string, appended: string): string {
-  return sha256(`${before}+${appended}`);
+  return `+${sha256(`${before}+${appended}`)}`;
 }
 
 export function blobKeys(blobsPrefix: string, piece: Piece): string[] {

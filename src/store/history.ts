@@ -28,6 +28,7 @@ export interface PastVersion {
   bytes: Uint8Array | null;
   at: number;
   shape: Shape | undefined;
+  expiresAt: number | undefined;
 }
 
 const PAGES_PER_GET = 500;
@@ -79,10 +80,11 @@ export async function readVersion(
   if (!Number.isSafeInteger(version)) return undefined;
   const record = await ledger.record<VersionRecord>(keys.version(space, key, version));
   if (!record) return undefined;
-  const { content, at } = record;
+  const { content, at, expiresAt } = record;
   return {
     bytes: content ? await ledger.contents.read(space, { key, version, content }) : null,
     at,
     shape: content?.shape,
+    expiresAt,
   };
 }

@@ -48,6 +48,7 @@ export interface VersionRecord {
   /** Absent if this version is a deletion. */
   content?: Content | undefined;
   appended?: Piece | undefined;
+  expiresAt?: number | undefined;
 }
 
 /** Every commit to a space checks and replaces its head. That is the only lock there is. */

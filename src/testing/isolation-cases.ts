@@ -3,7 +3,7 @@ import type { Backend } from "../backends/backend.ts";
 import { CompositeBackend } from "../backends/composite.ts";
 import { StateBackend } from "../backends/state.ts";
 import { StoreBackend } from "../backends/store.ts";
-import { fingerprint } from "../core/hash.ts";
+import { fingerprint, sha256 } from "../core/hash.ts";
 import { createFileData } from "../store/values.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import {
@@ -25,6 +25,15 @@ export function isolationCases(fixtures: Fixtures): void {
     new Workspace({ store: await fixtures.store(clock), backend: new CompositeBackend({ routes }) });
 
   describe("namespaces", () => {
+    test("a file that spells out the hashes of another's appends is not taken for it", async () => {
+      const files = (await workspaceWith({ "/a/": inNamespace("alice"), "/b/": inNamespace("bob") })).as(CALLER);
+      const forged = `${sha256("one")}+${sha256("two")}`;
+      await writeAll(files, { "/a/log": "one", "/b/log": forged });
+      for (const piece of ["two", "three"]) await files.append("/a/log", piece);
+      await files.append("/b/log", "three");
+      expect([await textOf(files, "/b/log"), await textOf(files, "/a/log")]).toEqual([`${forged}three`, "onetwothree"]);
+    });
+
     test("a backend sees neither its siblings nor its children", async () => {
       const routes = {
         "/a/": inNamespace("org", "red"),

@@ -67,7 +67,7 @@ interface Trail {
 }
 
 /** What a version holds. */
-type Held = Pick<PastVersion, "bytes" | "shape">;
+type Held = Pick<PastVersion, "bytes" | "shape"> & { expiresAt?: number | undefined };
 
 /** A file or item as it is now. `restore` fails with `conflict` if it has changed since. */
 interface Subject {
@@ -160,6 +160,8 @@ function trailsOf(events: readonly Located[]): Trail[] {
   return [...trails.values()];
 }
 
+const ABSENT: Held = { bytes: null, shape: undefined };
+
 /** Any change to a file sets `modified_at`, and so does its revert. */
 const timeless = ({ shape }: Held) => shape && { ...shape, fields: { ...shape.fields, modified_at: undefined } };
 
@@ -180,8 +182,8 @@ async function asFile(view: View, { space }: Trail, path: Path): Promise<Subject
   const ifVersion = file?.item.version ?? null;
   return {
     current: { bytes: file?.bytes ?? null, shape: file?.item.shape },
-    restore: ({ bytes, shape }, details) =>
-      applySteps(view, [{ path, volume, action: "revert", bytes, inherits: { shape }, ifVersion, details }]),
+    restore: ({ bytes, shape, expiresAt }, details) =>
+      applySteps(view, [{ path, volume, action: "revert", bytes, inherits: { shape, expiresAt }, ifVersion, details }]),
   };
 }
 
@@ -189,10 +191,10 @@ async function asItem({ ledger, actor }: View, { space: id, key }: Trail): Promi
   const found = await ledger.contents.readItem(id, key);
   const ifVersion = found?.item.version ?? null;
   return {
-    current: { bytes: found?.bytes ?? null, shape: found?.item.shape },
-    restore({ bytes, shape }, details) {
+    current: { bytes: found?.bytes ?? null, shape: found?.item.shape, expiresAt: found?.item.expiresAt },
+    restore({ bytes, shape, expiresAt }, details) {
       const content = bytes && newContent(bytes, { shape });
-      return ledger.commit(actor, [{ space: { id }, key, action: "revert", content, ifVersion, details }]);
+      return ledger.commit(actor, [{ space: { id }, key, action: "revert", content, ifVersion, expiresAt, details }]);
     },
   };
 }
@@ -204,10 +206,12 @@ async function stateToRestore(
   current: Held,
 ): Promise<Held | "conflict" | "undone"> {
   const past = (version: number) => readVersion(ledger, space, key, version);
-  const before = created ? { bytes: null, shape: undefined } : await past((versions[0] as number) - 1);
-  if (!before) return "conflict";
-  // An item comes back exactly, `modified_at` included.
-  const isExact = path !== undefined || isDeepStrictEqual(current.shape, before.shape);
+  const replaced = created ? ABSENT : await past((versions[0] as number) - 1);
+  if (!replaced) return "conflict";
+  // An item comes back exactly, `modified_at` and expiry included. One whose time is up would be gone by now.
+  const before = path === undefined && (replaced.expiresAt ?? Infinity) <= ledger.now() ? ABSENT : replaced;
+  const isExact =
+    path !== undefined || (isDeepStrictEqual(current.shape, before.shape) && current.expiresAt === before.expiresAt);
   if (isExact && sameContent(current, before)) return "undone";
   if (!sameContent(current, await past(versions.at(-1) as number))) return "conflict";
   // Someone else's change between two of the run's own would be lost with them.

@@ -1,5 +1,5 @@
-import { createFileData } from "cairnfs";
-import { expect, test } from "vitest";
+import { createFileData, openStore, StoreBackend, Workspace } from "cairnfs";
+import { expect, onTestFinished, test } from "vitest";
 import { textOf } from "../../src/testing/fixtures.ts";
 import { ALICE, threePlaces } from "../support/workspaces.ts";
 
@@ -98,4 +98,25 @@ test("the files of a thread that was deleted in a run's name are not its items",
   await workspace.deleteThread(inRun.context);
   expect((await workspace.explain("run")).changedItems).toEqual([]);
   expect(await workspace.revert("run")).toEqual({ reverted: [], conflicts: [] });
+});
+
+test("a revert gives items back the expiry that they had", async () => {
+  let now = Date.UTC(2030, 0);
+  const store = await openStore("memory:", { now: () => now });
+  const workspace = new Workspace({ store, backend: new StoreBackend({ namespace: SETTINGS }) });
+  onTestFinished(() => workspace.close());
+  for (const [key, ttlSeconds] of Object.entries({ changed: 100, prolonged: 100, lapsed: 10 })) {
+    await store.put(SETTINGS, key, { was: key }, { ttlSeconds });
+    await store.put(SETTINGS, key, key === "prolonged" ? { was: key } : {}, inRun);
+  }
+  await store.put(SETTINGS, "/file", createFileData("kept for a while"), { ttlSeconds: 100 });
+  await workspace.as(inRun.context).delete("/file");
+  now += 50_000;
+
+  const reverted = ["/file", ...["changed", "lapsed", "prolonged"].map(named)];
+  expect(await workspace.revert("run")).toEqual({ reverted, conflicts: [] });
+  expect(await workspace.revert("run")).toEqual({ reverted: [], conflicts: [] });
+  expect(await store.count(SETTINGS)).toBe(3);
+  now += 50_000;
+  expect(await store.count(SETTINGS)).toBe(0);
 });
