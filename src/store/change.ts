@@ -131,8 +131,10 @@ function nextItem(
 
 function applyChange(
   transaction: Transaction,
+  actor: Actor | undefined,
   change: Change,
-): Pick<JournalEvent, "version" | "hash" | "created"> | undefined {
+  tick: number,
+): number | undefined {
   const { space, key, content, action, ifVersion } = change;
   const { now } = transaction;
   const itemKey = keys.item(space.id, key);
@@ -166,6 +168,9 @@ function applyChange(
   const added = Number(Boolean(item)) - Number(Boolean(stored));
   if (added !== 0) countInFolders(transaction, change, added > 0 ? 1 : -1);
 
+  const created = item && !live ? true : undefined;
+  const event: JournalEvent = { action, at: now, tick, path: change.path, key, version, hash: item?.hash, created };
+  const seq = transaction.journalChange(space, actor, Object.assign(event, change.details));
   const head = transaction.head(space);
   const kept: Content | undefined = item && {
     hash: item.hash,
@@ -175,7 +180,7 @@ function applyChange(
     shape: item.shape,
   };
   const record: VersionRecord = {
-    seq: head.seq + 1,
+    seq,
     at: now,
     action,
     content: kept,
@@ -188,7 +193,7 @@ function applyChange(
     bytes: head.bytes + (item?.size ?? 0) - (stored?.size ?? 0),
     nextExpiry: item?.expiresAt === undefined ? head.nextExpiry : Math.min(item.expiresAt, head.nextExpiry ?? Infinity),
   });
-  return { version, hash: item?.hash, created: item && !live ? true : undefined };
+  return version;
 }
 
 type Usage = Pick<Head, "items" | "bytes">;
@@ -210,11 +215,8 @@ export function checkWithinQuota(
   });
 }
 
-/** A file's history reads the whole page of each of its versions. */
-const MAX_EVENTS_PER_PAGE = 64;
-
 /**
- * Writes each item with its history and its journal entry.
+ * Writes each item with its history and its journal entry, and leaves the journal's pages open.
  * Gives the new versions, and `undefined` for the deletion of what was not there.
  */
 export function applyChanges(
@@ -223,23 +225,14 @@ export function applyChanges(
   changes: readonly Change[],
   tick: number,
 ): (number | undefined)[] {
-  const touched = new Map<string, { first: Change; before: Usage; events: JournalEvent[] }>();
+  const touched = new Map<string, { first: Change; before: Usage }>();
   const versions = changes.map((change) => {
-    const { space, action, path, key, details } = change;
-    const inSpace = touched.get(space.id) ?? {
-      first: change,
-      before: transaction.peekHead(space) ?? { items: 0, bytes: 0 },
-      events: [],
-    };
-    touched.set(space.id, inSpace);
-    const applied = applyChange(transaction, change);
-    if (applied) inSpace.events.push(Object.assign({ action, at: transaction.now, tick, path, key }, applied, details));
-    if (inSpace.events.length === MAX_EVENTS_PER_PAGE) transaction.journal(space, actor, inSpace.events.splice(0));
-    return applied?.version;
+    const { space } = change;
+    if (!touched.has(space.id))
+      touched.set(space.id, { first: change, before: transaction.peekHead(space) ?? { items: 0, bytes: 0 } });
+    return applyChange(transaction, actor, change, tick);
   });
-  for (const { first, before, events } of touched.values()) {
+  for (const { first, before } of touched.values())
     checkWithinQuota(first.space.quota, before, transaction.peekHead(first.space) ?? before, first.path);
-    if (events.length > 0) transaction.journal(first.space, actor, events);
-  }
   return versions;
 }

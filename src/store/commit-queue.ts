@@ -14,6 +14,8 @@ export interface Job<T> {
   actors?: readonly (Actor | undefined)[];
   /** Roughly how much it writes. */
   bytes?: number;
+  /** It does not look at a head's position, so it may go on with the journal page of the job before it. */
+  sharesPages?: boolean;
   /** Runs again if another process commits first, so it must have no effect outside the transaction. */
   run(transaction: Transaction): T;
 }
@@ -173,6 +175,7 @@ export class CommitQueue {
     rowKeys.forEach((key, index) => void fetched.set(key, values[index]));
     const transaction = new Transaction(fetched, this.#now());
     const settlers = members.map(({ job, resolve, reject }) => {
+      if (!job.sharesPages) transaction.closePages();
       try {
         const result = transaction.attempt(job.run);
         return () => resolve(result);

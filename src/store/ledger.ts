@@ -189,6 +189,7 @@ export class Ledger {
       reads: readsOf(changes),
       actors: [actor],
       bytes,
+      sharesPages: true,
       run: (transaction) => applyChanges(transaction, actor, changes, tick),
     };
   }

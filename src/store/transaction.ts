@@ -10,6 +10,15 @@ export function pageHash(previousHash: string, seq: number, digest: string): str
   return sha256(`${previousHash} ${seq} ${digest}`);
 }
 
+/** A file's history reads the whole page of each of its versions. */
+const MAX_CHANGES_PER_PAGE = 64;
+
+interface OpenPage {
+  space: Space;
+  actor: Actor | undefined;
+  events: JournalEvent[];
+}
+
 function firstHead(): Head {
   const id = randomUUID();
   return { id, commits: 0, seq: 0, hash: id, items: 0, bytes: 0 };
@@ -25,6 +34,7 @@ export class Transaction {
   readonly #writes = new Map<string, Row | null>();
   readonly #heads = new Map<SpaceId, Head | null>();
   readonly #storedHeads = new Map<SpaceId, Head | undefined>();
+  readonly #openPages = new Map<SpaceId, OpenPage | null>();
   #undo: (() => void)[] = [];
 
   constructor(fetched: Map<string, string | undefined>, now: number) {
@@ -104,8 +114,32 @@ export class Transaction {
     this.delete(keys.space(space.id));
   }
 
+  /**
+   * Journals a change on a page that the actor's next changes may share, and gives that page's number.
+   * Until `closePages`, the head does not count the page.
+   */
+  journalChange(space: Space, actor: Actor | undefined, event: JournalEvent): number {
+    const open = this.#openPages.get(space.id);
+    const shares = open && open.actor?.fingerprint === actor?.fingerprint && open.events.length < MAX_CHANGES_PER_PAGE;
+    if (!shares) this.#closePage(space.id);
+    this.#set(this.#openPages, space.id, { space, actor, events: shares ? [...open.events, event] : [event] });
+    return this.head(space).seq + 1;
+  }
+
+  closePages(): void {
+    for (const space of this.#openPages.keys()) this.#closePage(space);
+  }
+
+  #closePage(space: SpaceId): void {
+    const open = this.#openPages.get(space);
+    if (!open) return;
+    this.#set(this.#openPages, space, null);
+    this.journal(open.space, open.actor, open.events);
+  }
+
   /** Adds a page to the space's chain. The job must have named the actor. */
   journal(space: Space, actor: Actor | undefined, events: JournalEvent[]): void {
+    this.#closePage(space.id);
     const head = this.head(space);
     const seq = head.seq + 1;
     const page: Page = { salt: actor && randomUUID().slice(-12), context: actor?.context, admin: actor?.admin, events };
@@ -128,6 +162,7 @@ export class Transaction {
 
   /** Nothing if no job wrote anything. */
   toCommit(): Commit | undefined {
+    this.closePages();
     if (this.#heads.size === 0 && this.#writes.size === 0) return undefined;
     const checks = [];
     for (const [space, head] of this.#heads) {

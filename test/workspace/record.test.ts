@@ -138,3 +138,21 @@ test("a file that is not a database is corrupt, and is left alone", async () => 
   await failure(openStore(`sqlite:${file}`), "corrupt");
   expect(readFileSync(file, "utf8")).toBe("my notes\n".repeat(100));
 });
+
+test("changes that commit together keep their own authors, and one that fails leaves no trace", async () => {
+  const { workspace } = await threePlaces();
+  const [first, second] = ["first", "second"].map((runId) => workspace.as({ ...ALICE, runId }));
+  const authorOf = (index) => (index % 100 < 90 ? first : second);
+  const outcomes = await Promise.allSettled(
+    times(200, (index) => authorOf(index).write(`/memories/${index}`, "x", index % 7 ? {} : { ifVersion: 9 })),
+  );
+  const landed = times(200, (index) => index).filter((index) => outcomes[index].status === "fulfilled");
+  expect(landed).toHaveLength(171);
+  for (const index of landed) {
+    const runId = authorOf(index) === first ? "first" : "second";
+    expect(await first.history(`/memories/${index}`)).toMatchObject([{ context: { runId } }]);
+  }
+  const changed = [...(await workspace.explain("first")).changed, ...(await workspace.explain("second")).changed];
+  expect(changed.map(({ path }) => path).sort()).toEqual(landed.map((index) => `/memories/${index}`).sort());
+  expect(await workspace.verify()).toEqual({ ok: true, problems: [] });
+});
