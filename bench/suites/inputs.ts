@@ -100,6 +100,6 @@ await inScratchFolder(async (folder) => {
   await measureEngine("SQLite", `sqlite:${folder}/store.db`, 1, peerFolder);
   const servers = SERVER_NAMES.map((name) => [name, process.env[urlVariable(name)]] as const);
   for (const [engine, url] of [["memory", "memory:"], ["JSON files", `file:${folder}/json`], ...servers]) {
-    if (url && engine !== "s3") await measureEngine(engine, url, 0.1, peerFolder);
+    if (url && engine !== "s3" && engine !== "mongodb-standalone") await measureEngine(engine, url, 0.1, peerFolder);
   }
 });

@@ -8,6 +8,8 @@ export interface Row {
   data?: Uint8Array | undefined;
 }
 
+export const sizeOf = ({ key, value, data }: Row): number => key.length + value.length + (data?.length ?? 0);
+
 export interface ReadOptions {
   withData?: boolean | undefined;
 }

@@ -3,9 +3,9 @@ import { chunksOf } from "../core/concurrency.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import { asBuffer } from "../core/text.ts";
-import type { Check, Engine, Row } from "./engine.ts";
+import { type Check, type Engine, type Row, sizeOf } from "./engine.ts";
 import { codeOf, NO_DATABASE, NO_RIGHTS, READ_ONLY, surviveErrors, WRONG_LOGIN } from "./server/failures.ts";
-import { serverEngine, sizeOf } from "./server/server-engine.ts";
+import { serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
 import { type Cells, type Dialect, sqlDriver } from "./sql/sql-driver.ts";
 

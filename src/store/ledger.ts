@@ -1,6 +1,6 @@
 import { Pacer } from "../core/concurrency.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
-import type { Engine, Range, ReadOptions, Row } from "../engines/engine.ts";
+import { type Engine, type Range, type ReadOptions, type Row, sizeOf } from "../engines/engine.ts";
 import { ActivityLog } from "./activity-log.ts";
 import { Catalogs } from "./catalogs.ts";
 import { applyChanges, type Change, readsOf } from "./change.ts";
@@ -28,6 +28,13 @@ export interface PageOptions extends ReadOptions {
 export type Unstamped = Omit<JournalEvent, "at" | "tick">;
 
 const PAGE_ROWS = 1000;
+const PAGE_BYTES = 1024 * 1024;
+
+/** Pages grow, but only as far as rows like these can be read without holding the event loop. */
+function nextPageSize(rows: readonly Row[]): number {
+  const bytes = rows.reduce((sum, row) => sum + sizeOf(row), 0);
+  return Math.min(rows.length * 4, PAGE_ROWS, Math.ceil((rows.length * PAGE_BYTES) / bytes));
+}
 
 async function checkFormat(engine: Engine): Promise<void> {
   const [row] = await engine.get([keys.format]);
@@ -96,10 +103,11 @@ export class Ledger {
   ): AsyncGenerator<Row[]> {
     let { from, to } = typeof within === "string" ? prefixRange(within) : within;
     const pacer = new Pacer();
-    for (let limit = firstPage; ; limit = Math.min(limit * 4, PAGE_ROWS)) {
+    for (let limit = firstPage; ; ) {
       const rows = await this.engine.scan({ from, to, limit, reverse, withData });
       const last = rows.at(-1)?.key;
       const more = rows.length === limit;
+      if (more) limit = nextPageSize(rows);
       if (last === undefined) return;
       yield rows;
       if (!more) return;

@@ -2,7 +2,16 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
-import type { Check, Commit, Engine, Link, Row, Scan, Values } from "../engine.ts";
+import {
+  type Check,
+  type Commit,
+  type Engine,
+  type Link,
+  type Row,
+  type Scan,
+  sizeOf,
+  type Values,
+} from "../engine.ts";
 import { type Hints, translate } from "./failures.ts";
 import type { Settings } from "./settings.ts";
 
@@ -41,8 +50,6 @@ const KEYS_PER_GET = 1000;
 const KEYS_PER_GET_WITH_DATA = 128;
 const COMMIT_BYTES_PER_MS = 1024;
 const UNKNOWN_OUTCOME = "The change may or may not have been saved. Read before you repeat it.";
-
-export const sizeOf = ({ key, value, data }: Row): number => key.length + value.length + (data?.length ?? 0);
 
 function linkedIdIn(value: string, field: string): string | undefined {
   try {

@@ -1,6 +1,6 @@
 import type Database from "better-sqlite3";
 import { compareText } from "../../core/order.ts";
-import { type Commit, type Link, type ReadOptions, type Row, type Scan, visibleRow } from "../engine.ts";
+import { type Commit, type Link, type ReadOptions, type Row, type Scan, sizeOf, visibleRow } from "../engine.ts";
 import { SortedMap } from "../sorted-map.ts";
 import { CommitLog, type Writes } from "./commit-log.ts";
 import { openTables, type Tables } from "./tables.ts";
@@ -89,7 +89,7 @@ export class BufferedRows {
     if (commit.checks.some(({ key, value }) => value !== this.#row(key)?.value)) return false;
     let bytes = 0;
     for (const key of commit.deletes) bytes += key.length;
-    for (const { key, value, data } of commit.puts) bytes += key.length + value.length + (data?.length ?? 0);
+    for (const row of commit.puts) bytes += sizeOf(row);
     this.#remember(commit);
     if (bytes >= DIRECT_BYTES || this.#log.length >= FOLD_AT_ENTRIES) this.#fold();
     else this.#log.append(commit);
