@@ -56,7 +56,8 @@ function segmentSource(segment: string): string {
     if (single) return "[^/]";
     if (!members) return escapeRegExp(escaped ?? token);
     const backwards = [...members.matchAll(/(.)-(.)/gu)].some(([, low = "", high = ""]) => low > high);
-    const listed = members.replace(backwards ? /[\\[^-]/g : /[\\[^]/g, "\\$&");
+    // A leading dash would make a range with the slash that a negated class gains.
+    const listed = members.replace(backwards ? /[\\[^-]/g : /[\\[^]|^-/g, "\\$&");
     // Brackets also stand for themselves, so that [slug].tsx finds the file of that name.
     return `(?:[${negated ? "^/" : ""}${listed}]|${escapeRegExp(token)})`;
   });

@@ -20,10 +20,12 @@ const MAX_LINE_CHARS = 2000;
 const REGEX_TOKEN = /\(\?[a-zA-Z-]*\)|\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]\\])*\]|\{\d*,?\d*\}|\\.|./gsu;
 /** Escapes that take further characters: \x41, \p{Han}, \Q...\E, \012. */
 const LONG_ESCAPE = /\\[xpPQ0-9]/;
+/** In `a+(?i)*` the star reaches past the flags, and makes optional what looked required. */
+const REPEATED_FLAGS = /\(\?[a-zA-Z-]*\)[*?{]/;
 
 /** Strings that every match of a regular expression must hold. It errs toward fewer: groups and classes give none. */
 function requiredLiterals(source: string): string[][] {
-  if (LONG_ESCAPE.test(source)) return [[]];
+  if (LONG_ESCAPE.test(source) || REPEATED_FLAGS.test(source)) return [[]];
   const alternatives: string[][][] = [[[]]];
   let depth = 0;
   for (const [token] of source.matchAll(REGEX_TOKEN)) {

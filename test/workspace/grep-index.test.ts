@@ -49,3 +49,10 @@ describe.each([
     expect([first.length, await pathsWith(files, "needle")]).toEqual([1, first]);
   });
 });
+
+test("a repetition after flags, and a negated class that starts with a dash, match as they should", async () => {
+  const { files } = await open();
+  for (const path of ["/a", "/-", "/.b"]) await files.write(path, "b\n");
+  expect(await pathsWith(files, "a+(?i)*b", { regex: true })).toEqual(["/-", "/.b", "/a"]);
+  expect(await pathsWith(files, "b", { glob: "[!-.]*" })).toEqual(["/a"]);
+});
