@@ -38,6 +38,16 @@ export interface Link {
   suffix: string;
 }
 
+/** Nothing for a value that is damaged, which its reader then reports. */
+export function linkedIdIn(value: string, field: string): string | undefined {
+  try {
+    const id: unknown = JSON.parse(value)[field];
+    return typeof id === "string" ? id : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
 export interface Check {
   key: string;
   /** The value that the row must have; `undefined` if it must not exist. */

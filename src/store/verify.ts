@@ -3,9 +3,10 @@ import { isPlainObject } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
 import { sha256 } from "../core/hash.ts";
+import { compareText } from "../core/order.ts";
 import { blobKeys, chainedHash } from "./content.ts";
 import { pagesOfChain } from "./journal.ts";
-import { keys, parseItemRow, parseSpaceId, type SpaceId, type SpaceKind } from "./keys.ts";
+import { keys, parseItemRow, parseSpaceId, prefixRange, type SpaceId, type SpaceKind, spaceOfRow } from "./keys.ts";
 import type { Ledger } from "./ledger.ts";
 import {
   type Content,
@@ -238,11 +239,30 @@ class SpaceCheck {
   }
 }
 
+/** A space whose own row is gone would otherwise never be checked. It looks at one item row of each space. */
+async function unlistedSpaces(ledger: Ledger): Promise<Problem[]> {
+  const problems: Problem[] = [];
+  const pacer = new Pacer();
+  for (let range = prefixRange(keys.items("")); ; ) {
+    const [row] = await ledger.engine.scan({ ...range, limit: 1 });
+    if (!row) return problems;
+    const space = spaceOfRow(row.key);
+    if (!space || compareText(row.key, range.from) < 0)
+      return [...problems, { kind: "content", message: "The key of an item was altered." }];
+    // Read in this order, so that a space that is being erased meanwhile has lost the item too.
+    const [listed, item] = await ledger.engine.get([keys.space(space), row.key]);
+    if (item && !listed)
+      problems.push({ kind: "journal", message: "It has items, but is not listed.", space: parseSpaceId(space) });
+    range = { from: prefixRange(keys.items(space)).to, to: range.to };
+    if (pacer.due) await pacer.rest();
+  }
+}
+
 /** Recomputes every chain and every content hash. It reads the whole store, and may run while agents write. */
 export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }): Promise<Verification> {
   if (!isPlainObject(saved?.chains)) throw invalidArgument("head must be a value that head() returned.");
   await ledger.flush();
-  const problems: Problem[] = [];
+  const problems = await unlistedSpaces(ledger);
   const unseen = new Set(Object.keys(saved.chains));
   for (const space of await ledger.spaces()) {
     const check = new SpaceCheck(ledger, space.id);

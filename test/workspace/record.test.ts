@@ -40,6 +40,7 @@ describe("verify", () => {
     ["a removed entry", remove(page(2))],
     ["a removed last entry", remove(page(4))],
     ["a removed head", remove(keys.head(SPACE))],
+    ["a namespace that was taken off the list", remove(keys.space(SPACE))],
     [
       "reordered entries",
       (db) =>

@@ -7,6 +7,7 @@ import {
   type Commit,
   type Engine,
   type Link,
+  linkedIdIn,
   type Row,
   type Scan,
   sizeOf,
@@ -50,15 +51,6 @@ const KEYS_PER_GET = 1000;
 const KEYS_PER_GET_WITH_DATA = 128;
 const COMMIT_BYTES_PER_MS = 1024;
 const UNKNOWN_OUTCOME = "The change may or may not have been saved. Read before you repeat it.";
-
-function linkedIdIn(value: string, field: string): string | undefined {
-  try {
-    const id: unknown = JSON.parse(value)[field];
-    return typeof id === "string" ? id : undefined;
-  } catch {
-    return undefined;
-  }
-}
 
 export async function serverEngine(
   { name, hints }: { name: string; hints: Hints },

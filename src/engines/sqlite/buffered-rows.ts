@@ -1,6 +1,15 @@
 import type Database from "better-sqlite3";
 import { compareText } from "../../core/order.ts";
-import { type Commit, type Link, type ReadOptions, type Row, type Scan, sizeOf, visibleRow } from "../engine.ts";
+import {
+  type Commit,
+  type Link,
+  linkedIdIn,
+  type ReadOptions,
+  type Row,
+  type Scan,
+  sizeOf,
+  visibleRow,
+} from "../engine.ts";
 import { SortedMap } from "../sorted-map.ts";
 import { CommitLog, type Writes } from "./commit-log.ts";
 import { openTables, type Tables } from "./tables.ts";
@@ -66,7 +75,12 @@ export class BufferedRows {
     this.#catchUp();
     const value = this.#row(key)?.value;
     if (value === undefined) return undefined;
-    return { key, value, data: this.#row(prefix + JSON.parse(value)[field] + suffix, { withData: true })?.data };
+    const id = linkedIdIn(value, field);
+    return {
+      key,
+      value,
+      data: id === undefined ? undefined : this.#row(prefix + id + suffix, { withData: true })?.data,
+    };
   }
 
   scan(scan: Scan): Row[] {
