@@ -1,4 +1,3 @@
-import { isAscii, isUtf8, transcode } from "node:buffer";
 import { CairnError, invalidArgument } from "./errors.ts";
 import { lazyModule } from "./lazy.ts";
 
@@ -27,17 +26,9 @@ export function parseEncoding(label: string = UTF8): string {
   }
 }
 
-/** What a strict `TextDecoder` gives. That is several times slower on anything but ASCII. */
-function tryDecodeUtf8(bytes: Uint8Array): string | undefined {
-  if (isAscii(bytes)) return asBuffer(bytes).toString("latin1");
-  if (!isUtf8(bytes)) return undefined;
-  return transcode(bytes, "utf8", "utf16le").toString("utf16le", bomOf(bytes) ? 2 : 0);
-}
-
 /** A byte order mark outranks `encoding` and is not part of the text. Nothing if the bytes do not decode. */
 export function tryDecode(bytes: Uint8Array, encoding: string = UTF8): string | undefined {
   const declared = bomOf(bytes) ?? encoding;
-  if (declared === UTF8) return tryDecodeUtf8(bytes);
   const decoder = decoders.get(declared) ?? new TextDecoder(declared, { fatal: true });
   decoders.set(declared, decoder);
   try {
