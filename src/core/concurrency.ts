@@ -46,6 +46,7 @@ export class KeyedQueue {
 export class Pacer {
   readonly #signal: AbortSignal | undefined;
   #restAt = performance.now() + TIME_SLICE_MS;
+  #turn: Promise<void> | undefined;
 
   constructor(signal?: AbortSignal) {
     checkSignal(signal);
@@ -56,8 +57,11 @@ export class Pacer {
     return performance.now() >= this.#restAt;
   }
 
+  /** Tasks that share a pacer rest together, or each would take a time slice of its own in every turn. */
   async rest(): Promise<void> {
-    await nextTurn();
+    this.#turn ??= nextTurn();
+    await this.#turn;
+    this.#turn = undefined;
     this.#signal?.throwIfAborted();
     this.#restAt = performance.now() + TIME_SLICE_MS;
   }

@@ -91,7 +91,6 @@ class StoreCopy {
   readonly #reached = new Map<SpaceId, number>();
   readonly #targetIsUnchanged = onFirstUse(() => isUnchangedCopy(this.#target));
   readonly #pacer = new Pacer();
-  #resting: Promise<void> | undefined;
 
   constructor(source: Ledger, target: Ledger, { onProgress }: CopyOptions) {
     this.#source = source;
@@ -140,14 +139,9 @@ class StoreCopy {
     if (failures.length > 0) throw failures[0];
   }
 
-  /** Spaces that are copied side by side rest together, or each would take a time slice of its own in every turn. */
   async #stepDone(): Promise<void> {
     this.#onProgress?.({ ...this.#progress });
-    if (!this.#pacer.due) return;
-    this.#resting ??= this.#pacer.rest().finally(() => {
-      this.#resting = undefined;
-    });
-    await this.#resting;
+    if (this.#pacer.due) await this.#pacer.rest();
   }
 
   async #decide(space: SpaceId, source: CopiedHead | undefined, target: CopiedHead | undefined): Promise<Decision> {
