@@ -193,11 +193,12 @@ export class StoreVolume implements StagingVolume {
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const indexed = this.encoding === UTF8;
     const inner = stripRoot(directory, this.#root);
-    const { rivals, possible } = await this.#ledger.catalogs.search(
-      this.space.id,
-      inner,
-      indexed ? query.literals : [[]],
-    );
+    const { catalogs } = this.#ledger;
+    // Signatures are read only if they can rule a file out.
+    const narrows = indexed && query.literals.every((strings) => strings.length > 0);
+    const { rivals, possible } = narrows
+      ? await catalogs.search(this.space.id, inner, query.literals)
+      : await catalogs.entries(this.space.id, inner).then((all) => ({ rivals: all, possible: all }));
     return this.#select(rivals, possible, query, (path, { key, item }) => ({
       path,
       binary: indexed && item.binary,

@@ -240,7 +240,7 @@ class SpaceCheck {
 }
 
 /** A space whose own row is gone would otherwise never be checked. It looks at one item row of each space. */
-async function unlistedSpaces(ledger: Ledger): Promise<Problem[]> {
+async function unlistedSpaces(ledger: Ledger, known: ReadonlySet<SpaceId>): Promise<Problem[]> {
   const problems: Problem[] = [];
   const pacer = new Pacer();
   for (let range = prefixRange(keys.items("")); ; ) {
@@ -250,7 +250,7 @@ async function unlistedSpaces(ledger: Ledger): Promise<Problem[]> {
     if (!space || compareText(row.key, range.from) < 0)
       return [...problems, { kind: "content", message: "The key of an item was altered." }];
     // Read in this order, so that a space that is being erased meanwhile has lost the item too.
-    const [listed, item] = await ledger.engine.get([keys.space(space), row.key]);
+    const [listed, item] = known.has(space) ? [] : await ledger.engine.get([keys.space(space), row.key]);
     if (item && !listed)
       problems.push({ kind: "journal", message: "It has items, but is not listed.", space: parseSpaceId(space) });
     range = { from: prefixRange(keys.items(space)).to, to: range.to };
@@ -262,9 +262,10 @@ async function unlistedSpaces(ledger: Ledger): Promise<Problem[]> {
 export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }): Promise<Verification> {
   if (!isPlainObject(saved?.chains)) throw invalidArgument("head must be a value that head() returned.");
   await ledger.flush();
-  const problems = await unlistedSpaces(ledger);
+  const spaces = await ledger.spaces();
+  const problems = await unlistedSpaces(ledger, new Set(spaces.map(({ id }) => id)));
   const unseen = new Set(Object.keys(saved.chains));
-  for (const space of await ledger.spaces()) {
+  for (const space of spaces) {
     const check = new SpaceCheck(ledger, space.id);
     try {
       const head = await ledger.head(space.id);
