@@ -1,6 +1,8 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { monitorEventLoopDelay } from "node:perf_hooks";
+import { setTimeout as sleep } from "node:timers/promises";
 
 /** One side of a comparison. */
 export interface Timed {
@@ -34,6 +36,18 @@ export async function timeSides(sides: readonly Timed[], calls: number): Promise
 
 export async function time(call: Timed["call"], calls: number, settle?: Timed["settle"]): Promise<number> {
   return (await timeSides([{ call, settle }], calls))[0] as number;
+}
+
+/** Milliseconds in all, and the longest that the event loop had to wait meanwhile. */
+export async function timeAndPause(call: () => Promise<unknown>): Promise<[number, number]> {
+  const delays = monitorEventLoopDelay({ resolution: 1 });
+  delays.enable();
+  // It measures from one tick of its timer to the next, so it needs one on each side.
+  await sleep(5);
+  const milliseconds = await time(call, 1);
+  await sleep(5);
+  delays.disable();
+  return [milliseconds, delays.max / 1e6];
 }
 
 export const figure = (value: number): string =>

@@ -69,7 +69,7 @@ await inScratchFolder(async (folder) => {
     "grep in a new process, 10,000 files, ms",
     ["", "ripgrep", "cairnfs", "ratio"],
     ["first", "second"].map((which) => {
-      const ours = median(runs.map((run) => run[which].ms));
+      const ours = median(runs.map((run) => run[which][0]));
       return [which, ripgrep, ours, ratio(ripgrep, ours)];
     }),
   );
@@ -79,7 +79,7 @@ await inScratchFolder(async (folder) => {
   printTable(
     `A new process on 100,000 files, ${residentMb.toFixed(0)} MB resident after the greps`,
     ["", "ms", "longest pause of the event loop, ms"],
-    tasks.map(([name, { ms, longestPauseMs }]) => [name, ms, longestPauseMs]),
+    tasks.map(([name, [ms, longestPauseMs]]) => [name, ms, longestPauseMs]),
   );
 
   const workspaces = await Promise.all([small, large, crowded].map(open));

@@ -1,7 +1,5 @@
 // Imports beside the loop that one would write instead, copies, and S3 beside the bare SDK, which keeps no history.
 import assert from "node:assert/strict";
-import { monitorEventLoopDelay } from "node:perf_hooks";
-import { setTimeout as sleep } from "node:timers/promises";
 import { S3 } from "@aws-sdk/client-s3";
 import { PostgresStore } from "@langchain/langgraph-checkpoint-postgres/store";
 import Database from "better-sqlite3";
@@ -11,7 +9,7 @@ import { S3Backend } from "cairnfs/s3";
 import pg from "pg";
 import { S3_CREDENTIALS, startServer } from "../../scripts/servers/index.ts";
 import { type CorpusFile, corpus, marker, WORDS } from "../corpus.ts";
-import { inScratchFolder, printTable, ratio, type Timed, time, timeSides } from "../measure.ts";
+import { inScratchFolder, printTable, ratio, type Timed, time, timeAndPause, timeSides } from "../measure.ts";
 
 type Row = (string | number)[];
 
@@ -21,18 +19,6 @@ const S3_FILES = 200;
 async function beside(name: string, calls: number, theirs: Timed["call"], ours: Timed["call"]): Promise<Row> {
   const [peer = 0, own = 0] = await timeSides([{ call: theirs }, { call: ours }], calls);
   return [name, peer, own, ratio(peer, own)];
-}
-
-/** Milliseconds in all, and the longest that the event loop had to wait meanwhile. */
-async function timeAndPause(call: () => Promise<unknown>): Promise<[number, number]> {
-  const delays = monitorEventLoopDelay({ resolution: 1 });
-  delays.enable();
-  // It measures from one tick of its timer to the next, so it needs one on each side.
-  await sleep(2);
-  const milliseconds = await time(call, 1);
-  await sleep(2);
-  delays.disable();
-  return [milliseconds, delays.max / 1e6];
 }
 
 async function importBeside(name: string, byHand: () => Promise<void>, ours: () => Promise<unknown>): Promise<Row> {

@@ -10,7 +10,8 @@ import {
 import { checkCount, checkOptions, checkSeconds, checkString, isPlainObject } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { checkFields, type Fields } from "../search/fields.ts";
-import { checkNamespace, type Item, Store } from "../store/store.ts";
+import { checkNamespace, type Item } from "../store/item.ts";
+import { Store } from "../store/store.ts";
 
 /** LangGraph's `index` option. Any LangChain `Embeddings` will do. */
 export interface IndexOptions {

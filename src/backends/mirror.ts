@@ -8,11 +8,11 @@ import { sameBytes } from "../core/text.ts";
 import type { Row } from "../engines/engine.ts";
 import type { Change } from "../store/change.ts";
 import { type NewContent, newContent } from "../store/content.ts";
-import { deleteRows } from "../store/erasure.ts";
+import { deleteRange, deleteRows } from "../store/erasure.ts";
 import { expiryAfter } from "../store/expiry.ts";
 import { keys, prefixRange } from "../store/keys.ts";
 import type { Ledger } from "../store/ledger.ts";
-import { type ChangeAction, type Details, type ItemRecord, isLive, parseRecord } from "../store/records.ts";
+import { type ChangeAction, type Details, type ItemRecord, parseRecord } from "../store/records.ts";
 import { Actor, type Space } from "../store/space.ts";
 import type { Step } from "./backend.ts";
 import type { PlainFile } from "./plain.ts";
@@ -74,9 +74,9 @@ export class Mirror {
   }
 
   async items(itemKeys: readonly Path[]): Promise<(ItemRecord | undefined)[]> {
-    const rows = await this.#ledger.engine.get(itemKeys.map((key) => keys.item(this.#space.id, key)));
-    const now = this.#ledger.now();
-    return rows.map((row) => parseRecord<ItemRecord>(row?.value)).map((item) => (isLive(item, now) ? item : undefined));
+    const rowKeys = itemKeys.map((key) => keys.item(this.#space.id, key));
+    const rows = await this.#ledger.engine.get(rowKeys);
+    return rowKeys.map((rowKey, index) => this.#ledger.liveItem(rowKey, rows[index]));
   }
 
   async holdsFiles(): Promise<boolean> {
@@ -84,11 +84,8 @@ export class Mirror {
   }
 
   /** The first step of dropping the space, for an erasure. It leaves no version. */
-  async forgetFiles(): Promise<void> {
-    for await (const rows of this.#ledger.pages(keys.items(this.#space.id))) {
-      const rowKeys = rows.map((row) => row.key);
-      await deleteRows(this.#ledger, this.#space, rowKeys);
-    }
+  forgetFiles(): Promise<void> {
+    return deleteRange(this.#ledger, this.#space, keys.items(this.#space.id));
   }
 
   async matches(key: Path, item: ItemRecord | undefined, file: PlainFile | undefined): Promise<boolean> {

@@ -2,9 +2,9 @@ import { checkCount, checkOptions } from "../core/arguments.ts";
 import { fillTemplate, type Identity } from "../core/context.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { parseEncoding } from "../core/text.ts";
+import { checkNamespace, type Namespace } from "../store/item.ts";
 import { spaceId } from "../store/keys.ts";
 import type { Party, Quota } from "../store/space.ts";
-import { checkNamespace, type Namespace } from "../store/store.ts";
 import type { Backend, BackendOptions, Scope, Volume } from "./backend.ts";
 import { StoreVolume } from "./store-volume.ts";
 

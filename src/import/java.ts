@@ -5,7 +5,7 @@ import { isPlainObject } from "../core/arguments.ts";
 import { invalidArgument, systemCode } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { compareText } from "../core/order.ts";
-import { checkNamespace } from "../store/store.ts";
+import { checkNamespace } from "../store/item.ts";
 import { type SourceItem, type SourceRecord, Unsupported } from "./items.ts";
 import { checkExists } from "./stores.ts";
 import { itemOfValue, parseStoredJson, parseTime } from "./values.ts";

@@ -115,10 +115,8 @@ export class ContentReader {
     });
   }
 
-  /** The guesses go too, because an item's row holds its content if that is short. */
   clear(): void {
     this.#cache.clear();
-    this.#ledger.guesses?.clear();
   }
 
   #atHand(content: Content): Uint8Array | undefined {

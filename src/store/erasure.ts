@@ -37,6 +37,13 @@ export async function deleteRows(ledger: Ledger, guard: Space, rowKeys: readonly
   }
 }
 
+export async function deleteRange(ledger: Ledger, guard: Space, prefix: string): Promise<void> {
+  for await (const rows of ledger.pages(prefix)) {
+    const rowKeys = rows.map((row) => row.key);
+    await deleteRows(ledger, guard, rowKeys);
+  }
+}
+
 function runLinkOf(chain: SpaceId, seq: number, { context }: Page): string[] {
   return context ? [keys.runLink(runKey(context.runId), chain, seq)] : [];
 }
@@ -56,14 +63,7 @@ async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
   ];
   for (let dropped = false; !dropped; ) {
     const seq = (await ledger.head(id))?.seq ?? 0;
-    for (const prefix of prefixes) {
-      for await (const rows of ledger.pages(prefix))
-        await deleteRows(
-          ledger,
-          space,
-          rows.map((row) => row.key),
-        );
-    }
+    for (const prefix of prefixes) await deleteRange(ledger, space, prefix);
     const journalKeys: string[] = [];
     for await (const { seq, record } of pagesOfChain(ledger, id))
       journalKeys.push(...runLinkOf(id, seq, record.page), keys.page(id, seq));
@@ -163,6 +163,8 @@ export async function eraseParty(ledger: Ledger, party: Party, own: readonly Spa
   const runRows = (await runsOfParty(ledger, party)).flatMap((run) => run.rowKeys);
   await deleteRows(ledger, SYSTEM_SPACE, [...ownIntents.map((row) => row.key), ...runRows]);
   ledger.contents.clear();
+  // An item's row holds its content, if that is short.
+  ledger.guesses?.clear();
   ledger.catalogs.clear();
   clearDerived(ledger);
   await ledger.engine.scrub?.();

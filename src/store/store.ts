@@ -36,7 +36,7 @@ import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery } from 
 import { selectSorted, storedOf } from "./selection.ts";
 import { Actor } from "./space.ts";
 
-export { checkNamespace, type Item, itemOf, type Namespace } from "./item.ts";
+export type { Item, Namespace } from "./item.ts";
 export type { DeleteOptions, Operation, OperationResult, PutOptions } from "./operations.ts";
 
 export interface Authored {

@@ -1,7 +1,8 @@
 import { parseJson } from "../../config/json.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import type { Filter } from "../../store/filter.ts";
-import { checkNamespace, type Item, type Store } from "../../store/store.ts";
+import { checkNamespace, type Item } from "../../store/item.ts";
+import type { Store } from "../../store/store.ts";
 import { EXIT } from "../failure.ts";
 import { jsonPieces, namespaceText, table, timeOf, toJson } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
