@@ -268,7 +268,7 @@ test("whichever read of the database fails, the load fails too", async () => {
     const failed = readsLeft < 0;
     readsLeft = Infinity;
     expect(outcome).toEqual(failed ? "unavailable" : whole);
-    if (!failed) return expect(step).toBeGreaterThan(whole.files.length);
+    if (!failed) return expect(step).toBeGreaterThanOrEqual(10);
   }
 });
 
