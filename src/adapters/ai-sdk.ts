@@ -4,7 +4,7 @@ import { invalidArgument } from "../core/errors.ts";
 import { type Call, PausedCalls } from "../tools/paused-calls.ts";
 import type { ToolResult } from "../tools/tool.ts";
 import { chosenTools, type ToolsOptions } from "../tools/toolset.ts";
-import type { ApprovalRequest } from "../workspace/approvals.ts";
+import type { ApprovalRequest } from "../workspace/approvals/approvals.ts";
 import type { Files } from "../workspace/files.ts";
 import { latestCalls, type PastCall } from "./ai-sdk/answers.ts";
 

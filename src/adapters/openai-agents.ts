@@ -2,7 +2,7 @@ import { type Tool as AgentTool, tool as agentTool, type RunContext, type RunToo
 import { type Call, PausedCalls } from "../tools/paused-calls.ts";
 import { jsonSchemaOf, type Tool, type ToolResult } from "../tools/tool.ts";
 import { chosenTools, type ToolsOptions } from "../tools/toolset.ts";
-import type { ApprovalRequest } from "../workspace/approvals.ts";
+import type { ApprovalRequest } from "../workspace/approvals/approvals.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 
 export * from "../tools/prompt.ts";

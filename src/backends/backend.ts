@@ -1,11 +1,11 @@
 import type { Context, Identity } from "../core/context.ts";
 import type { Path } from "../core/path.ts";
-import type { Change } from "../store/change.ts";
-import type { Ledger } from "../store/ledger.ts";
-import type { Attributes, ChangeAction, Details, ItemRecord } from "../store/records.ts";
-import type { Literals } from "../store/signature.ts";
-import type { Actor, Space } from "../store/space.ts";
-import type { PlainFiles } from "./plain.ts";
+import type { Change } from "../ledger/commit/change.ts";
+import type { Attributes, ChangeAction, Details, ItemRecord } from "../ledger/format/records.ts";
+import type { Literals } from "../ledger/format/signature.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Actor, Space } from "../ledger/space.ts";
+import type { PlainFiles } from "./mirror/plain.ts";
 
 /** What a backend is told about the caller it opens for. */
 export interface Scope {

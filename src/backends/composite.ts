@@ -5,7 +5,7 @@ import { type Path, parsePath, ROOT, segmentsOf } from "../core/path.ts";
 import { foldCase } from "../core/spelling.ts";
 import type { Backend } from "./backend.ts";
 import { choicesOf } from "./choice.ts";
-import { StateBackend } from "./state.ts";
+import { StateBackend } from "./store/state-backend.ts";
 
 export interface CompositeBackendOptions {
   /** Serves every path that no route does. Default: a StateBackend. */

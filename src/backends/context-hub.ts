@@ -6,8 +6,8 @@ import { invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import type { BackendOptions, Scope } from "./backend.ts";
 import { type HubClient, HubFiles, statusOf } from "./context-hub/hub-files.ts";
-import { PlainBackend, type PlainLocation } from "./plain.ts";
-import { SignatureCache } from "./signature-cache.ts";
+import { PlainBackend, type PlainLocation } from "./mirror/plain.ts";
+import { SignatureCache } from "./mirror/signature-cache.ts";
 
 export interface ContextHubBackendOptions extends BackendOptions {
   /**

@@ -1,7 +1,7 @@
 // Whose files a route leads to. Export and erasure rest on this, so it errs toward "nobody's alone".
 import { ID_FIELDS, type Identity, type IdField, isIdField, watched } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
-import type { Owner } from "../store/space.ts";
+import type { Owner } from "../ledger/space.ts";
 import type { Scope } from "./backend.ts";
 
 export interface OwnerOptions {

@@ -5,10 +5,10 @@ import { invalidArgument } from "../core/errors.ts";
 import { percentEscape } from "../core/path.ts";
 import { UTF8 } from "../core/text.ts";
 import type { Scope } from "./backend.ts";
-import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "./plain.ts";
+import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "./mirror/plain.ts";
+import { SignatureCache } from "./mirror/signature-cache.ts";
 import { Bucket } from "./s3/bucket.ts";
 import { S3Files } from "./s3/s3-files.ts";
-import { SignatureCache } from "./signature-cache.ts";
 
 export interface S3BackendOptions extends PlainBackendOptions {
   /** It must exist. */

@@ -2,8 +2,8 @@ import { parseJson } from "../config/json.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import type { Context } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
+import type { Details } from "../ledger/format/records.ts";
 import { checkNamespace } from "../store/item.ts";
-import type { Details } from "../store/records.ts";
 import { safeJson, safeLine } from "./escapes.ts";
 import type { Colour, Line, Span } from "./terminal.ts";
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { systemUser } from "../config/system-user.ts";
 import type { Context } from "../core/context.ts";
-import type { Party } from "../store/space.ts";
+import type { Party } from "../ledger/space.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
 import { EXIT } from "./failure.ts";
 import { jsonPieces } from "./format.ts";

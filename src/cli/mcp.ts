@@ -8,7 +8,7 @@ import { loadPeer } from "../core/optional-peer.ts";
 import { executeTool } from "../shell/index.ts";
 import { fileTools } from "../tools/index.ts";
 import { viewOf } from "../workspace/files.ts";
-import { hasNativeShell } from "../workspace/native-shell.ts";
+import { hasNativeShell } from "../workspace/gate/native-shell.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { ClosingStdioTransport } from "./mcp-stdio.ts";
 import { readTokensFile } from "./mcp-tokens.ts";

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { CairnError } from "../core/errors.ts";
 import { localPathOf, openEngine } from "../engines/open.ts";
-import { keys } from "../store/keys.ts";
+import { keys } from "../ledger/format/keys.ts";
 import { openStore, type Store } from "../store/store.ts";
 
 const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;

@@ -2,14 +2,14 @@ import { checkOptions } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { onFirstUse } from "../core/lazy.ts";
 import { compareText } from "../core/order.ts";
-import { pagesOfChain } from "../store/journal.ts";
-import { keys, parseSpaceId, type SpaceId, type SpaceKind } from "../store/keys.ts";
-import type { Ledger } from "../store/ledger.ts";
-import { type Head, type PageRecord, parseRecord } from "../store/records.ts";
-import { SYSTEM_SPACE } from "../store/space.ts";
-import { isUnchangedCopy, movedOutOf, moveOwnReads } from "./own-reads.ts";
-import { copyRunIndex } from "./run-index.ts";
-import { type CopiedHead, Overtaken, SpaceCopy } from "./space-copy.ts";
+import { isUnchangedCopy, movedOutOf, moveOwnReads } from "../ledger/copy/own-reads.ts";
+import { copyRunIndex } from "../ledger/copy/run-index.ts";
+import { type CopiedHead, Overtaken, SpaceCopy } from "../ledger/copy/space-copy.ts";
+import { keys, parseSpaceId, type SpaceId, type SpaceKind } from "../ledger/format/keys.ts";
+import { type Head, type PageRecord, parseRecord } from "../ledger/format/records.ts";
+import { pagesOfChain } from "../ledger/journal/journal.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { SYSTEM_SPACE } from "../ledger/space.ts";
 import { type StoreOrUrl, withSource, withStore } from "./stores.ts";
 
 export interface CopyProgress {

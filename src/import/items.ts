@@ -1,12 +1,12 @@
 import { Pacer } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
-import { applyChanges, type Change } from "../store/change.ts";
-import type { NewContent } from "../store/content.ts";
-import { checkKeyLength, keys, spaceId } from "../store/keys.ts";
-import type { Ledger } from "../store/ledger.ts";
-import { type ItemRecord, parseRecord, type VersionRecord } from "../store/records.ts";
-import type { Party } from "../store/space.ts";
-import { BYTES_PER_COMMIT } from "./row-writer.ts";
+import { applyChanges, type Change } from "../ledger/commit/change.ts";
+import type { NewContent } from "../ledger/content/new-content.ts";
+import { BYTES_PER_COMMIT } from "../ledger/copy/row-writer.ts";
+import { checkKeyLength, keys, spaceId } from "../ledger/format/keys.ts";
+import { type ItemRecord, parseRecord, type VersionRecord } from "../ledger/format/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import type { Party } from "../ledger/space.ts";
 
 export interface SkippedItem {
   namespace: string[];

@@ -1,8 +1,8 @@
 // Reads what `workspace.export` produced.
 import { z } from "zod";
 import { invalidArgument } from "../core/errors.ts";
-import { newContent } from "../store/content.ts";
-import type { Party } from "../store/space.ts";
+import { newContent } from "../ledger/content/new-content.ts";
+import type { Party } from "../ledger/space.ts";
 import { type SourceItem, type SourceRecord, Unsupported } from "./items.ts";
 import { parseStoredJson, parseTime } from "./values.ts";
 

@@ -3,7 +3,7 @@ import { parseExactJson } from "../config/json.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import { tryParsePath } from "../core/path.ts";
 import { tryDecode } from "../core/text.ts";
-import { isoTime } from "../store/records.ts";
+import { isoTime } from "../ledger/format/records.ts";
 import { contentOfValue, fileBytesOf } from "../store/values.ts";
 import type { SourceItem } from "./items.ts";
 

@@ -17,10 +17,10 @@ import { CairnError, hasCode, invalidArgument } from "../core/errors.ts";
 import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parentOf, ROOT, stripRoot } from "../core/path.ts";
 import { composed, foldCase } from "../core/spelling.ts";
 import { bomOf } from "../core/text.ts";
-import { beneathFile } from "../store/change.ts";
-import type { Attributes } from "../store/records.ts";
-import type { Actor, Space } from "../store/space.ts";
-import type { PlannedStep } from "../workspace/plan.ts";
+import { beneathFile } from "../ledger/commit/change.ts";
+import type { Attributes } from "../ledger/format/records.ts";
+import type { Actor, Space } from "../ledger/space.ts";
+import type { PlannedStep } from "../workspace/gate/plan.ts";
 import type { Draft, Drafted } from "./draft.ts";
 
 /** The version of content that is not saved yet. */

@@ -8,11 +8,11 @@ import { byPath } from "../core/order.ts";
 import { ancestorsOf, isWithin, type Path } from "../core/path.ts";
 import { foldCase } from "../core/spelling.ts";
 import { sameBytes } from "../core/text.ts";
-import type { Unstamped } from "../store/ledger.ts";
-import type { Attributes } from "../store/records.ts";
-import type { PlannedStep } from "../workspace/plan.ts";
-import type { RuleSet } from "../workspace/rules.ts";
-import { View } from "../workspace/view.ts";
+import type { Attributes } from "../ledger/format/records.ts";
+import type { Unstamped } from "../ledger/ledger.ts";
+import type { PlannedStep } from "../workspace/gate/plan.ts";
+import type { RuleSet } from "../workspace/gate/rules.ts";
+import { View } from "../workspace/gate/view.ts";
 import { DraftVolume, removedThere, UNSAVED } from "./draft-volume.ts";
 
 /** The net change to one path. Appends to a file that is otherwise untouched stay appends. */

@@ -4,8 +4,8 @@ import { ROOT } from "../core/path.ts";
 import { characterBoundary } from "../core/text.ts";
 import { MAX_RESULT_CHARS } from "../tools/tool.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
-import { checkDirectory } from "../workspace/listing.ts";
-import { runNative } from "../workspace/native-shell.ts";
+import { runNative } from "../workspace/gate/native-shell.ts";
+import { checkDirectory } from "../workspace/operations/list.ts";
 import { type ExecuteResult, runVirtual } from "./virtual.ts";
 
 export interface ShellOptions {

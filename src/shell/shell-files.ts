@@ -4,16 +4,16 @@ import { SHARED_BITS, USUAL_MODES } from "../core/modes.ts";
 import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parsePath, stripRoot } from "../core/path.ts";
 import { foldCase, parseSpelled } from "../core/spelling.ts";
 import { type Bom, bomOf, decode, encode, tryDecode, UTF8 } from "../core/text.ts";
-import { beneathFile } from "../store/change.ts";
-import { carryOut } from "../workspace/changing.ts";
-import { type Entry, ls } from "../workspace/listing.ts";
-import { aliasOf } from "../workspace/members.ts";
-import { checkMayChange } from "../workspace/plan.ts";
-import { openFile, readFile, stat } from "../workspace/reading.ts";
-import { destinationOf, NothingToTransfer, remove, transfer } from "../workspace/rearranging.ts";
-import { sameNameError } from "../workspace/respelling.ts";
-import type { Mount } from "../workspace/tree.ts";
-import type { Target, View } from "../workspace/view.ts";
+import { beneathFile } from "../ledger/commit/change.ts";
+import { checkMayChange } from "../workspace/gate/plan.ts";
+import { sameNameError } from "../workspace/gate/respelling.ts";
+import type { Mount } from "../workspace/gate/tree.ts";
+import type { Target, View } from "../workspace/gate/view.ts";
+import { type Entry, ls } from "../workspace/operations/list.ts";
+import { aliasOf } from "../workspace/operations/members.ts";
+import { destinationOf, NothingToTransfer, remove, transfer } from "../workspace/operations/move.ts";
+import { openFile, readFile, stat } from "../workspace/operations/read.ts";
+import { carryOut } from "../workspace/operations/write.ts";
 import type { Draft } from "./draft.ts";
 
 /** One run of a grep that can only print lines with the needle. The index then keeps other files from it. */

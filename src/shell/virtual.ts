@@ -1,9 +1,9 @@
 import { type CommandOutput, type CommandRequest, isDeletion } from "../backends/backend.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import { ancestorsOf, type Path } from "../core/path.ts";
-import { carryOut } from "../workspace/changing.ts";
-import type { PlannedStep } from "../workspace/plan.ts";
-import type { View } from "../workspace/view.ts";
+import type { PlannedStep } from "../workspace/gate/plan.ts";
+import type { View } from "../workspace/gate/view.ts";
+import { carryOut } from "../workspace/operations/write.ts";
 import { Draft } from "./draft.ts";
 import { CommandCalls } from "./file-calls.ts";
 import { interpret } from "./interpreters.ts";

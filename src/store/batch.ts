@@ -1,15 +1,15 @@
 import { checkOptions, isPlainObject } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
-import type { Job } from "./commit-queue.ts";
-import type { Loaded } from "./content-reader.ts";
+import type { Job } from "../ledger/commit/queue.ts";
+import type { Loaded } from "../ledger/content/reader.ts";
+import { keys, type SpaceId } from "../ledger/format/keys.ts";
+import { type ItemRecord, isLive } from "../ledger/format/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { renewed } from "../ledger/rows/renewal.ts";
+import type { Actor } from "../ledger/space.ts";
 import { itemOf } from "./item.ts";
-import { keys, type SpaceId } from "./keys.ts";
-import type { Ledger } from "./ledger.ts";
 import { changeFor, locate, type Operation, type OperationResult } from "./operations.ts";
-import { type ItemRecord, isLive } from "./records.ts";
-import { renewed } from "./renewal.ts";
-import type { Actor } from "./space.ts";
 
 interface Step {
   operation: Operation;

@@ -1,10 +1,10 @@
 // An item as callers see it.
 import { Backoff } from "../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
-import { parseSpaceId } from "./keys.ts";
-import type { Ledger } from "./ledger.ts";
-import { type LoadedItem, type StoredItem, withContent } from "./namespaces.ts";
-import { type ItemRecord, isoTime } from "./records.ts";
+import { parseSpaceId } from "../ledger/format/keys.ts";
+import { type ItemRecord, isoTime } from "../ledger/format/records.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type LoadedItem, type StoredItem, withContent } from "../ledger/rows/items.ts";
 import { valueOfContent } from "./values.ts";
 
 /** Labels are any strings, compared exactly. */

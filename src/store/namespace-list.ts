@@ -1,8 +1,8 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
+import { parseSpaceId, spacePrefix } from "../ledger/format/keys.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { countLive, headsBeneath } from "../ledger/rows/items.ts";
 import { checkNamespace } from "./item.ts";
-import { parseSpaceId, spacePrefix } from "./keys.ts";
-import type { Ledger } from "./ledger.ts";
-import { countLive, headsBeneath } from "./namespaces.ts";
 import type { NamespaceQuery } from "./queries.ts";
 
 export async function listNamespaces(ledger: Ledger, request: NamespaceQuery): Promise<string[][]> {

@@ -1,12 +1,12 @@
 // A caller's gets, puts and deletes, checked and turned into the ledger's changes.
 import { checkFlag, checkIfVersion, checkSeconds } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
-import { checkFields } from "../search/fields.ts";
-import type { Change } from "./change.ts";
-import { expiryAfter } from "./expiry.ts";
+import type { Change } from "../ledger/commit/change.ts";
+import { checkKeyLength, type SpaceId, spaceId } from "../ledger/format/keys.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { expiryAfter } from "../ledger/rows/expiry.ts";
+import { checkFields } from "./embedded-fields.ts";
 import { checkNamespace, type Item, type Namespace } from "./item.ts";
-import { checkKeyLength, type SpaceId, spaceId } from "./keys.ts";
-import type { Ledger } from "./ledger.ts";
 import { contentOfValue } from "./values.ts";
 
 export interface DeleteOptions {

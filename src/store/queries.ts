@@ -1,5 +1,5 @@
-import type { Snippet } from "../search/snippet.ts";
-import type { Filter } from "./filter.ts";
+import type { Filter } from "../indexes/fields/filter.ts";
+import type { Snippet } from "../indexes/words/snippet.ts";
 import type { Item, Namespace } from "./item.ts";
 
 export interface Refreshing {

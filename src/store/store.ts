@@ -4,9 +4,7 @@ import { type Context, journalledContext, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Engine } from "../engines/engine.ts";
 import { checkStoreExists, openEngine } from "../engines/open.ts";
-import { checkFields } from "../search/fields.ts";
-import { rankItems } from "../search/items.ts";
-import type { Blend } from "../search/ranking.ts";
+import { selectSorted, storedOf } from "../indexes/fields/selection.ts";
 import {
   checkEmbedding,
   checkQuery,
@@ -14,17 +12,21 @@ import {
   openSearcher,
   type Searcher,
   searcherOf,
-} from "../search/searcher.ts";
-import type { Snippet } from "../search/snippet.ts";
-import { type EmbeddingOptions, Vectors } from "../search/vectors.ts";
+} from "../indexes/indexes.ts";
+import { type EmbeddingOptions, Vectors } from "../indexes/vectors/vectors.ts";
+import type { Blend } from "../indexes/words/ranking.ts";
+import type { Snippet } from "../indexes/words/snippet.ts";
+import type { Change } from "../ledger/commit/change.ts";
+import { spacePrefix } from "../ledger/format/keys.ts";
+import { Ledger, type LedgerOptions } from "../ledger/ledger.ts";
+import { countLive, headsBeneath, itemsBeneath, type LoadedItem, withContent } from "../ledger/rows/items.ts";
+import { renewed } from "../ledger/rows/renewal.ts";
+import { Actor } from "../ledger/space.ts";
 import { runBatch } from "./batch.ts";
-import type { Change } from "./change.ts";
+import { checkFields } from "./embedded-fields.ts";
 import { checkNamespace, type Item, itemOf, itemOfLoaded, loadPage, type Namespace } from "./item.ts";
 import { textOfValue } from "./item-text.ts";
-import { spacePrefix } from "./keys.ts";
-import { Ledger, type LedgerOptions } from "./ledger.ts";
 import { listNamespaces } from "./namespace-list.ts";
-import { countLive, headsBeneath, itemsBeneath, type LoadedItem, withContent } from "./namespaces.ts";
 import {
   changeFor,
   type DeleteOptions,
@@ -34,9 +36,7 @@ import {
   type PutOptions,
 } from "./operations.ts";
 import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery, Refreshing } from "./queries.ts";
-import { renewed } from "./renewal.ts";
-import { selectSorted, storedOf } from "./selection.ts";
-import { Actor } from "./space.ts";
+import { rankItems } from "./rank.ts";
 
 export type { Item, Namespace } from "./item.ts";
 export type { DeleteOptions, Operation, OperationResult, PutOptions } from "./operations.ts";

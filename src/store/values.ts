@@ -5,9 +5,9 @@ import { CairnError, invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { asBuffer } from "../core/text.ts";
-import { type NewContent, newContent } from "./content.ts";
-import { isPathKey } from "./keys.ts";
-import { type ItemRecord, isoTime, type Shape } from "./records.ts";
+import { type NewContent, newContent } from "../ledger/content/new-content.ts";
+import { isPathKey } from "../ledger/format/keys.ts";
+import { type ItemRecord, isoTime, type Shape } from "../ledger/format/records.ts";
 
 /** A file as a store value. deepagents stores the same shape. */
 export type FileData = {

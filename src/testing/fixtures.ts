@@ -1,11 +1,11 @@
 import { expect, onTestFinished } from "vitest";
 import type { Backend } from "../backends/backend.ts";
 import { CompositeBackend } from "../backends/composite.ts";
-import { StoreBackend } from "../backends/store.ts";
+import { StoreBackend } from "../backends/store/store-backend.ts";
 import { CairnError, type ErrorCode } from "../core/errors.ts";
 import type { Store, StoreOptions } from "../store/store.ts";
 import type { Files } from "../workspace/files.ts";
-import type { Listing } from "../workspace/listing.ts";
+import type { Listing } from "../workspace/operations/list.ts";
 import { Workspace, type WorkspaceOptions } from "../workspace/workspace.ts";
 
 export interface BackendTraits {

@@ -1,6 +1,6 @@
 import { describe } from "vitest";
 import type { Backend } from "../backends/backend.ts";
-import { StoreBackend } from "../backends/store.ts";
+import { StoreBackend } from "../backends/store/store-backend.ts";
 import type { Engine } from "../engines/engine.ts";
 import { openStore } from "../store/store.ts";
 import { approvalCases } from "./approval-cases.ts";

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import type { Backend } from "../backends/backend.ts";
 import { CompositeBackend } from "../backends/composite.ts";
-import { StateBackend } from "../backends/state.ts";
-import { StoreBackend } from "../backends/store.ts";
+import { StateBackend } from "../backends/store/state-backend.ts";
+import { StoreBackend } from "../backends/store/store-backend.ts";
 import { fingerprint, sha256 } from "../core/hash.ts";
 import { createFileData } from "../store/values.ts";
 import { Workspace } from "../workspace/workspace.ts";

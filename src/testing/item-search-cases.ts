@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import type { Filter } from "../store/filter.ts";
+import type { Filter } from "../indexes/fields/filter.ts";
 import type { ItemQuery } from "../store/queries.ts";
 import type { Item, Store } from "../store/store.ts";
 import { createFileData } from "../store/values.ts";

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { CompositeBackend } from "../backends/composite.ts";
-import { StoreBackend } from "../backends/store.ts";
+import { StoreBackend } from "../backends/store/store-backend.ts";
 import { sha256 } from "../core/hash.ts";
 import type { Store } from "../store/store.ts";
 import { Workspace } from "../workspace/workspace.ts";

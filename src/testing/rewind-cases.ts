@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test } from "vitest";
-import { StoreBackend } from "../backends/store.ts";
+import { StoreBackend } from "../backends/store/store-backend.ts";
 import { chunksOf } from "../core/concurrency.ts";
 import type { Engine } from "../engines/engine.ts";
 import { openStore } from "../store/store.ts";

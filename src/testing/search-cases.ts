@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import type { Files } from "../workspace/files.ts";
-import type { GrepOptions } from "../workspace/grep.ts";
+import type { GrepOptions } from "../workspace/operations/grep.ts";
 import { type Fixtures, failure, pathsOf, times, writeAll } from "./fixtures.ts";
 import { rankingCases } from "./ranking-cases.ts";
 

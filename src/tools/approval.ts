@@ -1,7 +1,7 @@
 import { CairnError } from "../core/errors.ts";
-import { type ApprovalRequest, Approvals, type Decision } from "../workspace/approvals.ts";
+import { type ApprovalRequest, Approvals, type Decision } from "../workspace/approvals/approvals.ts";
+import { pendingError } from "../workspace/approvals/requests.ts";
 import { type Files, viewOf } from "../workspace/files.ts";
-import { pendingError } from "../workspace/requests.ts";
 
 export interface Answer extends Decision {
   approved: boolean;

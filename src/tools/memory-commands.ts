@@ -3,7 +3,7 @@ import { z } from "zod";
 import { CairnError, hasCode } from "../core/errors.ts";
 import { isWithin, type Path, parsePath } from "../core/path.ts";
 import type { Files } from "../workspace/files.ts";
-import type { Entry } from "../workspace/listing.ts";
+import type { Entry } from "../workspace/operations/list.ts";
 import { editFile, move, remove } from "./change-tools.ts";
 import { readFile } from "./read-tools.ts";
 import { defineTool, fitLines, type Tool, type ToolResult } from "./tool.ts";

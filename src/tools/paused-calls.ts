@@ -4,7 +4,7 @@
 import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.ts";
 import { fingerprint } from "../core/hash.ts";
-import type { ApprovalRequest, Approvals } from "../workspace/approvals.ts";
+import type { ApprovalRequest, Approvals } from "../workspace/approvals/approvals.ts";
 import { type Files, filesWith, viewOf } from "../workspace/files.ts";
 import { approvalsOf, settleRequest } from "./approval.ts";
 import { rehearsalOf } from "./rehearsal.ts";

@@ -1,8 +1,8 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import { fingerprint } from "../core/hash.ts";
 import { characterBoundary } from "../core/text.ts";
-import type { MemoryOptions } from "../memory/load.ts";
 import type { Files } from "../workspace/files.ts";
+import type { MemoryOptions } from "../workspace/memory/load.ts";
 import { MAX_RESULT_CHARS } from "./tool.ts";
 
 export interface PromptOptions extends MemoryOptions {

@@ -2,10 +2,10 @@ import { z } from "zod";
 import { hasCode } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { asBuffer } from "../core/text.ts";
+import type { TextPage } from "../text/paging.ts";
 import type { Files } from "../workspace/files.ts";
-import type { GrepMatch, GrepResult } from "../workspace/grep.ts";
-import type { Entry } from "../workspace/listing.ts";
-import type { TextPage } from "../workspace/paging.ts";
+import type { GrepMatch, GrepResult } from "../workspace/operations/grep.ts";
+import type { Entry } from "../workspace/operations/list.ts";
 import { defineTool, fitLines, MAX_RESULT_CHARS, type ToolResult } from "./tool.ts";
 
 const DEFAULT_READ_LINES = 2000;

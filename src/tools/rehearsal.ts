@@ -1,7 +1,7 @@
 import type { Backend, Volume } from "../backends/backend.ts";
 import { CairnError } from "../core/errors.ts";
 import { Files, viewOf } from "../workspace/files.ts";
-import { View } from "../workspace/view.ts";
+import { View } from "../workspace/gate/view.ts";
 
 /** What it reads reaches no model, and the real call journals its own refusals. */
 class UnjournalledView extends View {

@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { CairnError, type ErrorCode } from "../core/errors.ts";
-import type { ApprovalRequest } from "../workspace/approvals.ts";
+import type { ApprovalRequest } from "../workspace/approvals/approvals.ts";
 import type { Files } from "../workspace/files.ts";
 import { type AskPerson, settleRequest } from "./approval.ts";
 

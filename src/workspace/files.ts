@@ -3,9 +3,16 @@ import type { Context } from "../core/context.ts";
 import { hasCode, invalidArgument } from "../core/errors.ts";
 import { onFirstUse } from "../core/lazy.ts";
 import { ROOT } from "../core/path.ts";
-import type { Memory, MemoryOptions } from "../memory/load.ts";
-import type { SearchOptions, SearchResult } from "../search/files.ts";
-import type { HistoryEntry } from "../store/history.ts";
+import type { HistoryEntry } from "../ledger/rows/history.ts";
+import { type PageRequest, pageOfFile, type TextPage } from "../text/paging.ts";
+import { compileRules, type Rules } from "./gate/rules.ts";
+import type { View, ViewOptions } from "./gate/view.ts";
+import type { Memory, MemoryOptions } from "./memory/load.ts";
+import { describe, type Folder, foldersOf } from "./operations/describe.ts";
+import { type GrepOptions, type GrepResult, grep } from "./operations/grep.ts";
+import { glob, type Listing, type ListOptions, ls, type ScanOptions } from "./operations/list.ts";
+import { type Rearranged, remove, type TransferOptions, transfer } from "./operations/move.ts";
+import { diff, history, readFile, type Seen, type Stat, stat } from "./operations/read.ts";
 import {
   append,
   type EditOptions,
@@ -16,15 +23,8 @@ import {
   type Written,
   write,
   writeIfSeen,
-} from "./changing.ts";
-import { describe, type Folder, foldersOf } from "./describe.ts";
-import { type GrepOptions, type GrepResult, grep } from "./grep.ts";
-import { glob, type Listing, type ListOptions, ls, type ScanOptions } from "./listing.ts";
-import { type PageRequest, pageOfFile, type TextPage } from "./paging.ts";
-import { diff, history, readFile, type Seen, type Stat, stat } from "./reading.ts";
-import { type Rearranged, remove, type TransferOptions, transfer } from "./rearranging.ts";
-import { compileRules, type Rules } from "./rules.ts";
-import type { View, ViewOptions } from "./view.ts";
+} from "./operations/write.ts";
+import type { SearchOptions, SearchResult } from "./search/search.ts";
 
 export interface ReadOptions {
   /** Lines to skip. */
@@ -44,8 +44,8 @@ export interface ReadResult {
   nextOffset: number | undefined;
 }
 
-const searching = onFirstUse(() => import("../search/files.ts"));
-const remembering = onFirstUse(() => import("../memory/load.ts"));
+const searching = onFirstUse(() => import("./search/search.ts"));
+const remembering = onFirstUse(() => import("./memory/load.ts"));
 
 const isPastTheEnd = ({ text, totalLines }: Pick<TextPage, "text" | "totalLines">): boolean =>
   text === "" && totalLines > 0;

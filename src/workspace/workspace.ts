@@ -4,25 +4,25 @@ import { checkOptions } from "../core/arguments.ts";
 import { KeyedQueue } from "../core/concurrency.ts";
 import { type Context, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
-import { sweepExpired } from "../store/expiry.ts";
-import { Journal } from "../store/journal.ts";
-import { parseSpaceId } from "../store/keys.ts";
-import { checkRetention, pastRetention, pruneHistory, type Retention } from "../store/retention.ts";
-import type { Party } from "../store/space.ts";
+import { parseSpaceId } from "../ledger/format/keys.ts";
+import { Journal } from "../ledger/journal/journal.ts";
+import { sweepExpired } from "../ledger/rows/expiry.ts";
+import type { Party } from "../ledger/space.ts";
+import { checkRetention, pastRetention, pruneHistory, type Retention } from "../ledger/upkeep/retention.ts";
+import { type JournalHead, journalHead, type Verification, verify } from "../ledger/upkeep/verify.ts";
 import { Store } from "../store/store.ts";
-import { type JournalHead, journalHead, type Verification, verify } from "../store/verify.ts";
-import { Approvals } from "./approvals.ts";
+import { Approvals } from "./approvals/approvals.ts";
 import { Files } from "./files.ts";
-import { checkNativeShell } from "./native-shell.ts";
+import { checkNativeShell } from "./gate/native-shell.ts";
+import { compileRules, type Rules } from "./gate/rules.ts";
+import { type Setup, View } from "./gate/view.ts";
 import { type DeleteThreadOptions, deleteThread, type ThreadReceipt } from "./privacy/delete-thread.ts";
 import { type EraseOptions, type ErasureReceipt, erase } from "./privacy/erase.ts";
 import { exportParty, type PartyExport } from "./privacy/export.ts";
 import type { PartyOptions } from "./privacy/subject.ts";
-import { compileRules, type Rules } from "./rules.ts";
 import { type Explanation, explain } from "./runs/explain.ts";
 import { reconcile } from "./runs/reconcile.ts";
 import { type Reversion, type RevertOptions, revert } from "./runs/revert.ts";
-import { type Setup, View } from "./view.ts";
 
 export interface WorkspaceOptions {
   /** Holds StoreBackend files, thread files, all history and the journal. */

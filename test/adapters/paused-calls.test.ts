@@ -6,8 +6,8 @@ import { anthropicTools } from "cairnfs/anthropic";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
 import { approvalsOf } from "../../src/tools/approval.ts";
+import { allRequests, forgetRequest } from "../../src/workspace/approvals/requests.ts";
 import { viewOf } from "../../src/workspace/files.ts";
-import { allRequests, forgetRequest } from "../../src/workspace/requests.ts";
 import { aiSdkMessages, aiSdkModel, runAiSdk, runAnthropic, runOpenAi } from "../support/agents.ts";
 import { ALICE, threePlaces } from "../support/workspaces.ts";
 

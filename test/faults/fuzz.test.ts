@@ -6,12 +6,12 @@ import { Pacer } from "../../src/core/concurrency.ts";
 import { compileGlobs, escapeGlob, matchesAny } from "../../src/core/glob.ts";
 import { compareText } from "../../src/core/order.ts";
 import { asSegment, parsePath, tryParsePath } from "../../src/core/path.ts";
-import { isPathKey, keys, parseItemRow, parseSpaceId, spaceId } from "../../src/store/keys.ts";
-import { isoTime } from "../../src/store/records.ts";
-import { signatureFilter, signatureOf } from "../../src/store/signature.ts";
-import { LineMatcher } from "../../src/workspace/line-matcher.ts";
-import { pageOf } from "../../src/workspace/paging.ts";
-import { compileRules } from "../../src/workspace/rules.ts";
+import { isPathKey, keys, parseItemRow, parseSpaceId, spaceId } from "../../src/ledger/format/keys.ts";
+import { isoTime } from "../../src/ledger/format/records.ts";
+import { signatureFilter, signatureOf } from "../../src/ledger/format/signature.ts";
+import { LineMatcher } from "../../src/text/line-matcher.ts";
+import { pageOf } from "../../src/text/paging.ts";
+import { compileRules } from "../../src/workspace/gate/rules.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
 
 const settings = { seed: 20270102, numRuns: effort(3000, 200_000) };

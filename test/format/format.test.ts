@@ -1,7 +1,7 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { FORMAT_VERSION } from "../../src/store/records.ts";
+import { FORMAT_VERSION } from "../../src/ledger/format/records.ts";
 import { pathsOf, textOf, times } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { BYTES, CALLER, LONG_TEXT, openSample, STORES } from "./sample.ts";

@@ -2,7 +2,7 @@ import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } fro
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import Database from "better-sqlite3";
-import { FORMAT_VERSION } from "../../src/store/records.ts";
+import { FORMAT_VERSION } from "../../src/ledger/format/records.ts";
 import { fillSample, openSample, STORES } from "./sample.ts";
 
 const target = join(import.meta.dirname, `v${FORMAT_VERSION}`);

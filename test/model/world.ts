@@ -2,8 +2,8 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { CompositeBackend, FilesystemBackend, StoreBackend, Workspace } from "cairnfs";
-import { parseSpaceId } from "../../src/store/keys.ts";
-import { itemsBeneath } from "../../src/store/namespaces.ts";
+import { parseSpaceId } from "../../src/ledger/format/keys.ts";
+import { itemsBeneath } from "../../src/ledger/rows/items.ts";
 
 export const IDS = ["1", "2"];
 export const PARTIES = IDS.flatMap((tenantId) => IDS.map((userId) => ({ tenantId, userId })));

@@ -2,7 +2,7 @@ import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { expect, test } from "vitest";
 import { Pacer } from "../../src/core/concurrency.ts";
 import { sha256 } from "../../src/core/hash.ts";
-import { TermIndex } from "../../src/search/term-index.ts";
+import { TermIndex } from "../../src/indexes/words/term-index.ts";
 import { failingAfter, hookedStore } from "../support/failing-engine.ts";
 import { ALICE } from "../support/workspaces.ts";
 

@@ -5,7 +5,7 @@ import { CompositeBackend, FilesystemBackend, openStore, StoreBackend, Workspace
 import { deepAgentsBackend } from "cairnfs/deepagents";
 import { execute } from "cairnfs/shell";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { LocalShellBackend } from "../../src/backends/local-shell.ts";
+import { LocalShellBackend } from "../../src/backends/disk/local-shell-backend.ts";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { ALICE } from "../support/workspaces.ts";

@@ -8,9 +8,9 @@ import { Pacer } from "../../src/core/concurrency.ts";
 import { boundedTest, compileGlobs, matchesAny } from "../../src/core/glob.ts";
 import { UTF8 } from "../../src/core/text.ts";
 import { times, writeAll } from "../../src/testing/fixtures.ts";
-import { LineMatcher } from "../../src/workspace/line-matcher.ts";
-import { pageOf, pageOfFile } from "../../src/workspace/paging.ts";
-import { replaceIn } from "../../src/workspace/replace.ts";
+import { LineMatcher } from "../../src/text/line-matcher.ts";
+import { pageOf, pageOfFile } from "../../src/text/paging.ts";
+import { replaceIn } from "../../src/text/replace.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
 
 const settings = { seed: 20270104, numRuns: effort(2000, 100_000) };

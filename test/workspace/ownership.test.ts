@@ -2,7 +2,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { CompositeBackend, createFileData, FilesystemBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { keys, spaceId } from "../../src/store/keys.ts";
+import { keys, spaceId } from "../../src/ledger/format/keys.ts";
 import { failure, snapshot, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { CairnError, openStore } from "cairnfs";
 import { describe, expect, test, vi } from "vitest";
-import { keys, spaceId } from "../../src/store/keys.ts";
+import { keys, spaceId } from "../../src/ledger/format/keys.ts";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
 import { populate } from "../../src/testing/privacy-cases.ts";
 import { scratchFolder } from "../support/scratch.ts";

@@ -3,8 +3,8 @@ import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { tryDecode, UTF8 } from "../../src/core/text.ts";
 import { times } from "../../src/testing/fixtures.ts";
-import { unifiedDiff } from "../../src/workspace/diff.ts";
-import { pageOf, pageOfFile } from "../../src/workspace/paging.ts";
+import { unifiedDiff } from "../../src/text/diff.ts";
+import { pageOf, pageOfFile } from "../../src/text/paging.ts";
 
 const diffOf = (before, after) => unifiedDiff("/a", Buffer.from(before), Buffer.from(after), UTF8);
 const LONG = times(3000, (index) => `第 ${index + 1} 行 😀\n`).join("");

@@ -1,7 +1,7 @@
 import { StoreBackend, Workspace } from "cairnfs";
 import { expect, test } from "vitest";
 import { sha256 } from "../../src/core/hash.ts";
-import { keys, spaceId } from "../../src/store/keys.ts";
+import { keys, spaceId } from "../../src/ledger/format/keys.ts";
 import { writeAll } from "../../src/testing/fixtures.ts";
 import { hookedStore } from "../support/failing-engine.ts";
 

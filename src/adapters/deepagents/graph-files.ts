@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { PathMapFiles } from "../../backends/path-map-files.ts";
-import type { PlainChange, PlainFile, PlainFiles } from "../../backends/plain.ts";
+import { PathMapFiles } from "../../backends/mirror/path-map-files.ts";
+import type { PlainChange, PlainFile, PlainFiles } from "../../backends/mirror/plain.ts";
 import { KeyedQueue } from "../../core/concurrency.ts";
 import { type Path, tryParsePath } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";

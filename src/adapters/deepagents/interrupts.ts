@@ -3,7 +3,7 @@ import { GraphInterrupt, getConfig } from "@langchain/langgraph";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { approvalsOf, settleRequest } from "../../tools/approval.ts";
-import type { ApprovalRequest } from "../../workspace/approvals.ts";
+import type { ApprovalRequest } from "../../workspace/approvals/approvals.ts";
 import { type Files, filesWith, viewOf } from "../../workspace/files.ts";
 import { GraphFiles, OutOfOrder } from "./graph-files.ts";
 import { currentTask, perStep, type Task } from "./graph-run.ts";

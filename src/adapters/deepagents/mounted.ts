@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import type { BackendProtocolV2, SandboxBackendProtocolV2 } from "deepagents";
 import type { CommandOutput, CommandRequest, NativeShell, Scope } from "../../backends/backend.ts";
-import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "../../backends/plain.ts";
+import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "../../backends/mirror/plain.ts";
 import { checkOptions } from "../../core/arguments.ts";
 import { type Identity, identityOf } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { BackendProtocolV2, FileInfo } from "deepagents";
 import type { Listed, WalkQuery } from "../../backends/backend.ts";
 import { OWN_FILE_PREFIX } from "../../backends/disk/entries.ts";
-import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../../backends/plain.ts";
+import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../../backends/mirror/plain.ts";
 import { KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";

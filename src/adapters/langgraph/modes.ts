@@ -1,5 +1,5 @@
 import { invalidArgument } from "../../core/errors.ts";
-import type { Blend } from "../../search/ranking.ts";
+import type { Blend } from "../../indexes/words/ranking.ts";
 import type { GraphSearchOptions } from "./calls.ts";
 
 const MODES = ["auto", "text", "vector", "hybrid"];

@@ -13,7 +13,7 @@ import { mimeTypeOf } from "../../core/mime-type.ts";
 import { childToward, nameOf, type Path, parsePath, ROOT } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
-import type { Entry } from "../../workspace/listing.ts";
+import type { Entry } from "../../workspace/operations/list.ts";
 
 const SCHEME = "cairnfs://";
 const PAGE_SIZE = 500;

@@ -5,7 +5,7 @@ import { packageVersion } from "../../core/version.ts";
 import { Caller } from "../../tools/caller.ts";
 import { type AskPerson, fileTools, type Tool, type ToolResult } from "../../tools/index.ts";
 import { type Files, filesWith, viewOf } from "../../workspace/files.ts";
-import { hasNativeShell } from "../../workspace/native-shell.ts";
+import { hasNativeShell } from "../../workspace/gate/native-shell.ts";
 import { serveResources } from "./resources.ts";
 
 export interface McpServerOptions {

@@ -8,9 +8,9 @@ import { sha256 } from "../../core/hash.ts";
 import { isWithin, type Path, tryParsePath } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
 import type { Candidate, TextQuery } from "../backend.ts";
-import { PathMapFiles } from "../path-map-files.ts";
-import type { PlainChange, PlainFile, PlainFiles } from "../plain.ts";
-import type { SignatureCache } from "../signature-cache.ts";
+import { PathMapFiles } from "../mirror/path-map-files.ts";
+import type { PlainChange, PlainFile, PlainFiles } from "../mirror/plain.ts";
+import type { SignatureCache } from "../mirror/signature-cache.ts";
 
 export type HubClient = Pick<Client, "pullAgent" | "pushAgent">;
 

@@ -3,7 +3,7 @@ import { chmodSync, lchownSync, readlinkSync, type Stats } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import { systemCode } from "../../core/errors.ts";
 import { composed } from "../../core/spelling.ts";
-import type { Attributes, OtherEntry } from "../../store/records.ts";
+import type { Attributes, OtherEntry } from "../../ledger/format/records.ts";
 import { lstat } from "./entries.ts";
 import { type DiskRoot, makeFolder } from "./root.ts";
 

@@ -5,7 +5,7 @@ import { SYNCS_AT_ONCE, syncPaths } from "../../core/disk-sync.ts";
 import { CairnError, systemCode } from "../../core/errors.ts";
 import { whenNotInUse } from "../../core/open-files.ts";
 import { nameOf, type Path } from "../../core/path.ts";
-import type { PlainChange } from "../plain.ts";
+import type { PlainChange } from "../mirror/plain.ts";
 import { type FolderMaker, isUnsupported, setOwner, spelledLike } from "./attributes.ts";
 import { Batches } from "./batches.ts";
 import { lstat } from "./entries.ts";

@@ -20,7 +20,7 @@ import { syncDescriptor } from "../../core/disk-sync.ts";
 import { systemCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { SHARED_READ_BITS } from "../../core/modes.ts";
-import type { Attributes } from "../../store/records.ts";
+import type { Attributes } from "../../ledger/format/records.ts";
 import { maySetOwner, PERMISSION_BITS, whereSupported } from "./attributes.ts";
 import { lstat, OWN_FILE_PREFIX } from "./entries.ts";
 

@@ -4,7 +4,7 @@ import type { S3Client, S3ClientConfig } from "@aws-sdk/client-s3";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import { loadPeer } from "../../core/optional-peer.ts";
-import type { PlainFile } from "../plain.ts";
+import type { PlainFile } from "../mirror/plain.ts";
 import {
   changedMeanwhile,
   failedCondition,

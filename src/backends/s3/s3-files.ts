@@ -5,9 +5,9 @@ import { mimeTypeOf } from "../../core/mime-type.ts";
 import { joinPaths, nameOf, type Path, parentOf, prefixOf, ROOT, segmentsOf, tryParsePath } from "../../core/path.ts";
 import { composed } from "../../core/spelling.ts";
 import type { Candidate, Listed, TextQuery, WalkQuery } from "../backend.ts";
-import { DIRECTORY_STAT } from "../path-map-files.ts";
-import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../plain.ts";
-import type { SignatureCache } from "../signature-cache.ts";
+import { DIRECTORY_STAT } from "../mirror/path-map-files.ts";
+import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../mirror/plain.ts";
+import type { SignatureCache } from "../mirror/signature-cache.ts";
 import { type Bucket, isProbe, type ObjectInfo } from "./bucket.ts";
 
 const MAX_KEY_BYTES = 1024;

@@ -1,6 +1,6 @@
 import { CairnError } from "../../core/errors.ts";
-import { belongsTo } from "../../store/space.ts";
-import type { ApprovalQuery, ApprovalRequest } from "../../workspace/approvals.ts";
+import { belongsTo } from "../../ledger/space.ts";
+import type { ApprovalQuery, ApprovalRequest } from "../../workspace/approvals/approvals.ts";
 import { detailsOf, diffLines, table, timeOf, whoOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
 

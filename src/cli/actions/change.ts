@@ -2,7 +2,7 @@ import { CairnError, hasCode } from "../../core/errors.ts";
 import { nameOf, parsePath } from "../../core/path.ts";
 import { decode, UTF8 } from "../../core/text.ts";
 import type { Files } from "../../workspace/files.ts";
-import type { Stat } from "../../workspace/reading.ts";
+import type { Stat } from "../../workspace/operations/read.ts";
 import { counted, someOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
 

@@ -1,9 +1,9 @@
 import { chosenOf } from "../../backends/choice.ts";
 import { showUrl } from "../../config/store-url.ts";
-import { keys, parseSpaceId } from "../../store/keys.ts";
+import { keys, parseSpaceId } from "../../ledger/format/keys.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
-import type { Access } from "../../workspace/rules.ts";
-import type { Mount } from "../../workspace/tree.ts";
+import type { Access } from "../../workspace/gate/rules.ts";
+import type { Mount } from "../../workspace/gate/tree.ts";
 import { type Failure, failureOf, withoutCredentials } from "../failure.ts";
 import { namespaceText, table, whoOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";

@@ -1,4 +1,4 @@
-import type { GrepMatch, GrepOptions, GrepResult } from "../../workspace/grep.ts";
+import type { GrepMatch, GrepOptions, GrepResult } from "../../workspace/operations/grep.ts";
 import { EXIT } from "../failure.ts";
 import { counted } from "../format.ts";
 import type { Invocation } from "../invocation.ts";

@@ -1,6 +1,6 @@
 import { parseJson } from "../../config/json.ts";
 import { CairnError } from "../../core/errors.ts";
-import type { Filter } from "../../store/filter.ts";
+import type { Filter } from "../../indexes/fields/filter.ts";
 import type { Item } from "../../store/item.ts";
 import type { Store } from "../../store/store.ts";
 import { EXIT } from "../failure.ts";

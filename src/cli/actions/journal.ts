@@ -1,4 +1,4 @@
-import type { Journal, JournalEntry, JournalQuery } from "../../store/journal.ts";
+import type { Journal, JournalEntry, JournalQuery } from "../../ledger/journal/journal.ts";
 import { detailsOf, namespaceText, table, timeOf, whoOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
 import { findRuns } from "./runs.ts";

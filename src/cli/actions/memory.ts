@@ -1,4 +1,4 @@
-import type { MemoryOptions } from "../../memory/load.ts";
+import type { MemoryOptions } from "../../workspace/memory/load.ts";
 import { linesOf } from "../format.ts";
 import type { Invocation } from "../invocation.ts";
 import type { Line } from "../terminal.ts";

@@ -1,6 +1,6 @@
 import { CairnError, invalidArgument } from "../../core/errors.ts";
-import type { Retention } from "../../store/retention.ts";
-import type { Party } from "../../store/space.ts";
+import type { Party } from "../../ledger/space.ts";
+import type { Retention } from "../../ledger/upkeep/retention.ts";
 import type { ErasedPlace, ErasureReceipt } from "../../workspace/privacy/erase.ts";
 import type { PartyExport } from "../../workspace/privacy/export.ts";
 import type { LeftPlace, RoutedPlace } from "../../workspace/privacy/holdings.ts";

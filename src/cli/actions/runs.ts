@@ -1,6 +1,6 @@
 import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
-import type { Run, RunQuery } from "../../store/journal.ts";
-import { differ, type Party } from "../../store/space.ts";
+import type { Run, RunQuery } from "../../ledger/journal/journal.ts";
+import { differ, type Party } from "../../ledger/space.ts";
 import type { FileVersion } from "../../workspace/runs/explain.ts";
 import { type Reversion, SharedRun } from "../../workspace/runs/revert.ts";
 import type { Workspace } from "../../workspace/workspace.ts";

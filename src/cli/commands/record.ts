@@ -1,5 +1,5 @@
-import type { Action } from "../../store/records.ts";
-import type { RequestStatus } from "../../workspace/requests.ts";
+import type { Action } from "../../ledger/format/records.ts";
+import type { RequestStatus } from "../../workspace/approvals/requests.ts";
 import {
   type CommandSpec,
   DRY_RUN,

@@ -1,5 +1,5 @@
 import { z } from "zod";
-import type { ApprovalRequest } from "../../workspace/approvals.ts";
+import type { ApprovalRequest } from "../../workspace/approvals/approvals.ts";
 import type { Approval } from "../protocol.ts";
 import type { Handlers } from "./desk.ts";
 

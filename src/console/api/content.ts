@@ -3,11 +3,11 @@ import { CairnError, hasCode } from "../../core/errors.ts";
 import { mimeTypeOf } from "../../core/mime-type.ts";
 import { parsePath } from "../../core/path.ts";
 import { characterBoundary, tryDecode, UTF8 } from "../../core/text.ts";
-import { readVersion } from "../../store/history.ts";
-import { spaceId } from "../../store/keys.ts";
-import { unifiedDiff } from "../../workspace/diff.ts";
+import { spaceId } from "../../ledger/format/keys.ts";
+import { readVersion } from "../../ledger/rows/history.ts";
+import { unifiedDiff } from "../../text/diff.ts";
 import { viewOf } from "../../workspace/files.ts";
-import { readEvent } from "../../workspace/reading.ts";
+import { readEvent } from "../../workspace/operations/read.ts";
 import type { Content, FileAddress, Source } from "../protocol.ts";
 import { type Desk, positive, source, who } from "./desk.ts";
 

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { CairnError } from "../../core/errors.ts";
 import { escapeGlob } from "../../core/glob.ts";
 import type { Path } from "../../core/path.ts";
-import { parseSpaceId } from "../../store/keys.ts";
+import { parseSpaceId } from "../../ledger/format/keys.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Child, Input, Layout, Output } from "../protocol.ts";
 import { bytesAt, contentOf, encodingAt, fileAddress, unlessGone } from "./content.ts";

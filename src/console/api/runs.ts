@@ -1,6 +1,6 @@
 import { z } from "zod";
 import { CairnError } from "../../core/errors.ts";
-import type { Journal, JournalEntry, Run } from "../../store/journal.ts";
+import type { Journal, JournalEntry, Run } from "../../ledger/journal/journal.ts";
 import type { Output, Step, Who } from "../protocol.ts";
 import { fileAddress, journalledDiff, unlessGone } from "./content.ts";
 import { type Desk, type Handlers, positive, source } from "./desk.ts";

@@ -1,7 +1,7 @@
 // The security-duty scenario, which the console's demo and examples/security-duty share. The customers are made up.
 import { CompositeBackend } from "../../backends/composite.ts";
-import { StateBackend } from "../../backends/state.ts";
-import { StoreBackend } from "../../backends/store.ts";
+import { StateBackend } from "../../backends/store/state-backend.ts";
+import { StoreBackend } from "../../backends/store/store-backend.ts";
 import type { Store } from "../../store/store.ts";
 import { Workspace } from "../../workspace/workspace.ts";
 

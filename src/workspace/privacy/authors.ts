@@ -1,7 +1,7 @@
-import { pagesOfChain } from "../../store/journal.ts";
-import type { SpaceId } from "../../store/keys.ts";
-import type { Ledger } from "../../store/ledger.ts";
-import { makesVersion, type Page } from "../../store/records.ts";
+import type { SpaceId } from "../../ledger/format/keys.ts";
+import { makesVersion, type Page } from "../../ledger/format/records.ts";
+import { pagesOfChain } from "../../ledger/journal/journal.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
 import type { Subject } from "./subject.ts";
 
 /**

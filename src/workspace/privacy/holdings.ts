@@ -1,9 +1,9 @@
 import type { CommittingVolume } from "../../backends/backend.ts";
 import { Pacer } from "../../core/concurrency.ts";
-import { keys, parseSpaceId, type SpaceId, spaceOfRow } from "../../store/keys.ts";
-import { type Head, parseRecord } from "../../store/records.ts";
-import type { Party } from "../../store/space.ts";
-import type { Setup } from "../view.ts";
+import { keys, parseSpaceId, type SpaceId, spaceOfRow } from "../../ledger/format/keys.ts";
+import { type Head, parseRecord } from "../../ledger/format/records.ts";
+import type { Party } from "../../ledger/space.ts";
+import type { Setup } from "../gate/view.ts";
 import { leadsOf } from "./leads.ts";
 import { type Known, type LeftReason, Ownership } from "./ownership.ts";
 import type { Place, Subject } from "./subject.ts";

@@ -3,10 +3,10 @@ import type { Backend, Volume } from "../../backends/backend.ts";
 import { choicesOf } from "../../backends/choice.ts";
 import type { Route } from "../../backends/composite.ts";
 import { type Context, identityOf, parseContext, watched } from "../../core/context.ts";
-import { runRecords } from "../../store/erasure.ts";
-import { keys, parseRunLink, parseSpaceId, type SpaceId } from "../../store/keys.ts";
-import { Actor, type Owner, runKey } from "../../store/space.ts";
-import type { Setup } from "../view.ts";
+import { keys, parseRunLink, parseSpaceId, type SpaceId } from "../../ledger/format/keys.ts";
+import { Actor, type Owner, runKey } from "../../ledger/space.ts";
+import { runRecords } from "../../ledger/upkeep/erasure.ts";
+import type { Setup } from "../gate/view.ts";
 import type { Subject } from "./subject.ts";
 
 /** A route, opened for the subject. */

@@ -2,10 +2,10 @@
 // otherwise. One that merely looks like theirs is left, with the reason.
 import { choicesOf, chosenOf } from "../../backends/choice.ts";
 import { type Context, fillTemplate, type Identity, type IdField, isIdField } from "../../core/context.ts";
-import { parseSpaceId, type SpaceId, spaceId } from "../../store/keys.ts";
-import type { Head } from "../../store/records.ts";
-import { belongsTo, differ, type Owner, type Party } from "../../store/space.ts";
-import type { Setup } from "../view.ts";
+import { parseSpaceId, type SpaceId, spaceId } from "../../ledger/format/keys.ts";
+import type { Head } from "../../ledger/format/records.ts";
+import { belongsTo, differ, type Owner, type Party } from "../../ledger/space.ts";
+import type { Setup } from "../gate/view.ts";
 import { otherAuthorOf } from "./authors.ts";
 import { ANY, isUnder, type Lead, type Leads, patternOf } from "./leads.ts";
 import type { Subject } from "./subject.ts";

@@ -1,9 +1,9 @@
 import { checkOptions } from "../../core/arguments.ts";
 import { type Context, parseContext } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
+import { type SpaceId, type SpaceKind, spaceId } from "../../ledger/format/keys.ts";
+import { Actor, belongsTo, differ, type Owner, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import { checkNamespace } from "../../store/item.ts";
-import { type SpaceId, type SpaceKind, spaceId } from "../../store/keys.ts";
-import { Actor, belongsTo, differ, type Owner, PARTY_FIELDS, type Party } from "../../store/space.ts";
 
 /** A namespace, a thread, someone's journal, or the history of files outside the store. */
 export interface Place {

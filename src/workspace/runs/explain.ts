@@ -1,8 +1,8 @@
 import { checkOptions } from "../../core/arguments.ts";
-import { keys, parseSpaceId } from "../../store/keys.ts";
-import { PARTY_FIELDS, type Party } from "../../store/space.ts";
-import type { RequestRecord, RequestStatus } from "../requests.ts";
-import type { Setup } from "../view.ts";
+import { keys, parseSpaceId } from "../../ledger/format/keys.ts";
+import { PARTY_FIELDS, type Party } from "../../ledger/space.ts";
+import type { RequestRecord, RequestStatus } from "../approvals/requests.ts";
+import type { Setup } from "../gate/view.ts";
 import { isChange, narrowedRun, partyOf } from "./run.ts";
 
 export interface FileVersion extends Party {

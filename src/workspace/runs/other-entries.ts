@@ -2,9 +2,9 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Volume } from "../../backends/backend.ts";
 import type { Path } from "../../core/path.ts";
-import type { Details, OtherEntry } from "../../store/records.ts";
-import type { PlannedStep } from "../plan.ts";
-import type { View } from "../view.ts";
+import type { Details, OtherEntry } from "../../ledger/format/records.ts";
+import type { PlannedStep } from "../gate/plan.ts";
+import type { View } from "../gate/view.ts";
 import { attributesBefore, hashOfLink, type Trail } from "./trails.ts";
 import type { Undoing } from "./undoing.ts";
 

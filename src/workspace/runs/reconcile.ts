@@ -1,8 +1,8 @@
-import type { Intent } from "../../backends/mirror.ts";
-import { deleteRows } from "../../store/erasure.ts";
-import { keys, spaceOfRow } from "../../store/keys.ts";
-import { parseRecord } from "../../store/records.ts";
-import { type Setup, View } from "../view.ts";
+import type { Intent } from "../../backends/mirror/mirror.ts";
+import { keys, spaceOfRow } from "../../ledger/format/keys.ts";
+import { parseRecord } from "../../ledger/format/records.ts";
+import { deleteRows } from "../../ledger/upkeep/erasure.ts";
+import { type Setup, View } from "../gate/view.ts";
 
 const ABANDONED_AFTER_MS = 60 * 60 * 1000;
 

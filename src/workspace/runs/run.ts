@@ -1,10 +1,10 @@
 // A run's id is the application's to choose, so several tenants or users may have used the same one.
 import { checkString } from "../../core/arguments.ts";
 import { invalidArgument } from "../../core/errors.ts";
-import { eventsOfRun, type Located } from "../../store/journal.ts";
-import { parseSpaceId } from "../../store/keys.ts";
-import { differ, PARTY_FIELDS, type Party } from "../../store/space.ts";
-import type { Setup } from "../view.ts";
+import { parseSpaceId } from "../../ledger/format/keys.ts";
+import { eventsOfRun, type Located } from "../../ledger/journal/journal.ts";
+import { differ, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
+import type { Setup } from "../gate/view.ts";
 import { reconcile } from "./reconcile.ts";
 
 export interface NarrowedRun {

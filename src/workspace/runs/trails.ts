@@ -1,8 +1,8 @@
 import type { Context } from "../../core/context.ts";
 import { type Path, segmentsOf } from "../../core/path.ts";
-import type { Located } from "../../store/journal.ts";
-import { parseSpaceId, type SpaceId } from "../../store/keys.ts";
-import type { Attributes, JournalEvent, OtherEntry } from "../../store/records.ts";
+import { parseSpaceId, type SpaceId } from "../../ledger/format/keys.ts";
+import type { Attributes, JournalEvent, OtherEntry } from "../../ledger/format/records.ts";
+import type { Located } from "../../ledger/journal/journal.ts";
 import { isChange } from "./run.ts";
 
 /** What one run did to one file or item. */

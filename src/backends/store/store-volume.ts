@@ -1,0 +1,316 @@
+import { chunksOf, Pacer } from "../../core/concurrency.ts";
+import { CairnError } from "../../core/errors.ts";
+import { fingerprint } from "../../core/hash.ts";
+import {
+  asSegment,
+  childToward,
+  joinPaths,
+  type Path,
+  parentOf,
+  ROOT,
+  stripRoot,
+  tryParsePath,
+} from "../../core/path.ts";
+import { UTF8 } from "../../core/text.ts";
+import type { Row } from "../../engines/engine.ts";
+import type { CatalogEntry } from "../../indexes/paths/path-index.ts";
+import { beneathFile, type Change } from "../../ledger/commit/change.ts";
+import { newContent } from "../../ledger/content/new-content.ts";
+import { isPathKey, keys, parseItemRow, prefixRange } from "../../ledger/format/keys.ts";
+import { type ItemRecord, isLive, parseRecord } from "../../ledger/format/records.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { expiryAfter, sweepExpired } from "../../ledger/rows/expiry.ts";
+import { renewed } from "../../ledger/rows/renewal.ts";
+import type { Space } from "../../ledger/space.ts";
+import { shapeAfterChange } from "../../store/values.ts";
+import type {
+  Candidate,
+  EntryType,
+  FileState,
+  Judge,
+  Listed,
+  ListWindow,
+  OpenFile,
+  StagingVolume,
+  Step,
+  TextQuery,
+  Verdict,
+  WalkQuery,
+} from "../backend.ts";
+
+export interface StoreVolumeOptions {
+  ledger: Ledger;
+  space: Space;
+  archive?: Space | undefined;
+  /** The path that the key `/` stands for. */
+  root: Path;
+  kind: string;
+  lifetime: string;
+  encoding?: string | undefined;
+  ttlSeconds?: number | undefined;
+}
+
+const INSPECT_BYTES = 8 * 1024 * 1024;
+const ENTRIES_AT_ONCE = 2000;
+const STAND_IN = /^\/item-[\w-]{22}\.json$/;
+
+/** An item whose key is not a path shows as `<key>.json`, or under a stand-in if that name is unusable or taken. */
+function looseItemPath(key: string, isTaken: (path: Path) => boolean): Path {
+  const path = tryParsePath(`/${asSegment(key)}.json`);
+  return path && looseKeyOf(path) === key && !isTaken(path) ? path : standInPath(key);
+}
+
+function standInPath(key: string): Path {
+  return `/item-${fingerprint(key)}.json` as Path;
+}
+
+function looseKeyOf(path: Path): string {
+  return path
+    .slice(1, -".json".length)
+    .replace(/(?:%[0-9A-F]{2})+/g, (run) => Buffer.from(run.replaceAll("%", ""), "hex").toString());
+}
+
+const stateOf = (key: string, item: ItemRecord): FileState => ({ key, item, modifiedAt: item.updatedAt });
+const listedFile = (path: Path, item: ItemRecord): Listed => ({
+  path,
+  type: "file",
+  size: item.size,
+  modifiedAt: item.updatedAt,
+});
+
+/** The items of one space, as files. */
+export class StoreVolume implements StagingVolume {
+  readonly space: Space;
+  readonly archive: Space | undefined;
+  readonly kind: string;
+  readonly encoding: string;
+  readonly #options: StoreVolumeOptions;
+  readonly #ledger: Ledger;
+  readonly #root: Path;
+  readonly #ttlSeconds: number | undefined;
+
+  constructor(options: StoreVolumeOptions) {
+    const { ledger, space, archive, root, kind, encoding = UTF8, ttlSeconds } = options;
+    this.#options = options;
+    this.space = space;
+    this.archive = archive;
+    this.kind = kind;
+    this.encoding = encoding;
+    this.#ledger = ledger;
+    this.#root = root;
+    this.#ttlSeconds = ttlSeconds;
+  }
+
+  /** Read on use, because it may depend on the space's owner. */
+  get lifetime(): string {
+    return this.#options.lifetime;
+  }
+
+  pathOf(key: Path): Path {
+    return joinPaths(this.#root, key);
+  }
+
+  async keyOf(path: Path): Promise<string> {
+    const inner = stripRoot(path, this.#root);
+    return inner.endsWith(".json") && parentOf(inner) === ROOT ? this.#keyBehindJsonName(inner) : inner;
+  }
+
+  /** An item has one name at a time, so that a rule on that name binds it. */
+  async #keyBehindJsonName(inner: Path): Promise<string> {
+    const { id } = this.space;
+    if (STAND_IN.test(inner)) {
+      const looseKeys = (await this.#ledger.rows(keys.looseItems(id))).map((row) => parseItemRow(id, row.key).key);
+      const standsFor = looseKeys.find((key) => standInPath(key) === inner);
+      const ownName = standsFor && looseItemPath(standsFor, () => false);
+      if (ownName && (ownName === inner || (await this.#keyBehindJsonName(ownName)) !== standsFor)) return standsFor;
+    }
+    const loose = looseKeyOf(inner);
+    if (isPathKey(loose) || looseItemPath(loose, () => false) !== inner) return inner;
+    const [file, directory, item, deletedFile, deletedItem] = await this.#ledger.engine.get([
+      keys.item(id, inner),
+      keys.directory(id, inner),
+      keys.item(id, loose),
+      keys.tombstone(id, inner),
+      keys.tombstone(id, loose),
+    ]);
+    return !file && !directory && (item || (deletedItem && !deletedFile)) ? loose : inner;
+  }
+
+  async typeOf(path: Path): Promise<EntryType | undefined> {
+    if (path === this.#root) return "directory";
+    if (await this.stat(path)) return "file";
+    await sweepExpired(this.#ledger, this.space);
+    return (await this.#ledger.record(keys.directory(this.space.id, stripRoot(path, this.#root))))
+      ? "directory"
+      : undefined;
+  }
+
+  async stat(path: Path): Promise<FileState | undefined> {
+    const key = await this.keyOf(path);
+    const item = path === this.#root ? undefined : await this.#ledger.item(this.space.id, key);
+    return item && stateOf(key, await this.#asRead(key, item));
+  }
+
+  async read(path: Path): Promise<OpenFile | undefined> {
+    const key = await this.keyOf(path);
+    const found = path === this.#root ? undefined : await this.#ledger.contents.readItem(this.space.id, key);
+    if (!found) return undefined;
+    return { key, item: await this.#asRead(key, found.item), modifiedAt: found.item.updatedAt, bytes: found.bytes };
+  }
+
+  #asRead(key: string, item: ItemRecord): ItemRecord | Promise<ItemRecord> {
+    return renewed(this.#ledger, this.space.id, key, item);
+  }
+
+  recall(path: Path): OpenFile | undefined {
+    const key = stripRoot(path, this.#root);
+    const found = key === ROOT ? undefined : this.#ledger.contents.recall(this.space.id, key);
+    return found && { ...stateOf(key, found.item), bytes: found.bytes };
+  }
+
+  async list(directory: Path, window?: ListWindow): Promise<Listed[]> {
+    const { id } = this.space;
+    const inner = stripRoot(directory, this.#root);
+    const now = this.#ledger.now();
+    const looseRows = inner === ROOT ? await this.#ledger.rows(keys.looseItems(id)) : [];
+    // The names of loose items depend on all the other names.
+    const { after, count = Infinity, accept = () => true } = (looseRows.length === 0 && window) || {};
+    const range = prefixRange(keys.children(id, inner));
+    if (after) range.from = keys.item(id, stripRoot(after, this.#root));
+
+    const entries: Listed[] = [];
+    const add = (key: Path, row: Row, isDirectory: boolean): void => {
+      const path = this.pathOf(key);
+      const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
+      const entry: Listed = item ? listedFile(path, item) : { path, type: "directory", size: 0 };
+      if ((!item || isLive(item, now)) && accept(entry)) entries.push(entry);
+    };
+    const taken = new Set<string>();
+    for await (const rows of this.#ledger.pages(range, { firstPage: Math.min(count + 1, 1000) })) {
+      for (const row of rows) {
+        const { key, isDirectory } = parseItemRow(id, row.key);
+        if (looseRows.length > 0) taken.add(key);
+        add(key as Path, row, isDirectory);
+      }
+      if (entries.length >= count) break;
+    }
+    for (const row of looseRows)
+      add(
+        looseItemPath(parseItemRow(id, row.key).key, (name) => taken.has(name)),
+        row,
+        false,
+      );
+
+    // A directory's row stays until its expired files are swept.
+    const holdsDirectories = entries.some((entry) => entry.type === "directory");
+    return holdsDirectories && (await sweepExpired(this.#ledger, this.space)) ? this.list(directory, window) : entries;
+  }
+
+  async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
+    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root));
+    return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
+  }
+
+  async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
+    const indexed = this.encoding === UTF8;
+    const inner = stripRoot(directory, this.#root);
+    const { catalogs } = this.#ledger;
+    // Signatures are read only if they can rule a file out.
+    const narrows = indexed && query.literals.every((strings) => strings.length > 0);
+    const { rivals, possible } = narrows
+      ? await catalogs.search(this.space.id, inner, query.literals)
+      : await catalogs.entries(this.space.id, inner).then((all) => ({ rivals: all, possible: all }));
+    return this.#select(rivals, possible, query, (path, { key, item }) => ({
+      path,
+      binary: indexed && item.binary,
+      state: stateOf(key, item),
+    }));
+  }
+
+  async #select<T>(
+    rivals: readonly CatalogEntry[],
+    from: readonly CatalogEntry[],
+    query: WalkQuery,
+    make: (path: Path, entry: CatalogEntry) => T,
+  ): Promise<T[]> {
+    const now = this.#ledger.now();
+    const selected: T[] = [];
+    let topNames: Set<string> | undefined;
+    const isTaken = (name: Path): boolean => {
+      topNames ??= new Set(rivals.flatMap(({ key, isPath }) => (isPath ? key.split("/", 2).join("/") : [])));
+      return topNames.has(name);
+    };
+    const pacer = new Pacer(query.signal);
+    for (const entries of chunksOf(from, ENTRIES_AT_ONCE)) {
+      for (const entry of entries) {
+        const path = this.pathOf(entry.isPath ? (entry.key as Path) : looseItemPath(entry.key, isTaken));
+        if (query.accept(path) && isLive(entry.item, now)) selected.push(make(path, entry));
+      }
+      if (pacer.due) await pacer.rest();
+    }
+    return selected;
+  }
+
+  async inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]> {
+    const states: (FileState | undefined)[] = [];
+    for (const { path, state } of files) states.push(state ?? (await this.stat(path)));
+    const verdicts: Verdict<T>[] = files.map(() => undefined);
+    const sliding: FileState[] = [];
+    for (let next = 0; next < files.length;) {
+      const batch: { index: number; state: FileState }[] = [];
+      for (let bytes = 0; next < files.length && bytes < INSPECT_BYTES; next++) {
+        const state = states[next];
+        if (state) batch.push({ index: next, state });
+        bytes += state?.item.size ?? 0;
+      }
+      const listed = batch.map(({ state }) => state);
+      const contents = await this.#ledger.contents.readListed(this.space.id, listed);
+      for (const [position, { index, state }] of batch.entries()) {
+        const found = contents[position];
+        const judged = found && judge(found.bytes, (files[index] as Candidate).path);
+        // Waiting for what is no promise would take a tenth of a grep's time.
+        const result = judged instanceof Promise ? await judged : judged;
+        if (!found || result === undefined) continue;
+        const judgedState = found.item === state.item ? state : stateOf(state.key, found.item);
+        verdicts[index] = { result, state: judgedState };
+        if (found.item.shape?.slidingSeconds) sliding.push(judgedState);
+      }
+    }
+    if (sliding.length > 0) await Promise.all(sliding.map(({ key, item }) => this.#asRead(key, item)));
+    return verdicts;
+  }
+
+  async stage({ path, action, bytes, append, ifVersion, ifHash, inherits, details }: Step): Promise<Change> {
+    const key = await this.keyOf(path);
+    const top = childToward(this.#root, path);
+    if (bytes && top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
+    const now = this.#ledger.now();
+    const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);
+    let before = inherits?.shape ?? current?.shape;
+    // No expiry follows a file to a new place, and the route's own takes the place of one that refreshes on read.
+    const endsSliding = this.#ttlSeconds !== undefined || action === "move" || action === "copy";
+    if (before?.slidingSeconds && endsSliding) before = { ...before, slidingSeconds: undefined };
+    if (append && before?.form === "json") {
+      throw new CairnError("invalid_argument", {
+        path,
+        hint: "It is a structured item and must stay valid JSON. Edit it instead.",
+      });
+    }
+    const content = bytes && newContent(bytes, { shape: shapeAfterChange(before, bytes, path, now) });
+    if (content && !append) this.#ledger.contents.keepForRecall(content.piece.hash, content.bytes);
+    const expiresAt = expiryAfter(now, this.#ttlSeconds) ?? inherits?.expiresAt;
+    return {
+      space: this.space,
+      key,
+      path,
+      action,
+      content,
+      append,
+      ifVersion,
+      ifHash,
+      asFile: true,
+      expiresAt,
+      details,
+    };
+  }
+}

@@ -1,0 +1,245 @@
+import { CairnError } from "../../core/errors.ts";
+import { checkLimit } from "../../core/limits.ts";
+import { ancestorsOf, parentOf, ROOT } from "../../core/path.ts";
+import { blobKeys, blobRows, chainedHash, type NewContent } from "../content/new-content.ts";
+import { isPathKey, keys } from "../format/keys.ts";
+import {
+  type ChangeAction,
+  type Content,
+  type Details,
+  type Head,
+  type ItemRecord,
+  isLive,
+  type JournalEvent,
+  type VersionRecord,
+} from "../format/records.ts";
+import { expiryAfter, fixedExpiryOf } from "../rows/expiry.ts";
+import type { Actor, Quota, Space } from "../space.ts";
+import type { Transaction } from "./transaction.ts";
+
+/** One new version of one item. */
+export interface Change {
+  space: Space;
+  key: string;
+  action: ChangeAction;
+  /** `null` deletes. */
+  content: NewContent | null;
+  /** Add `content` to the end of what is there. */
+  append?: boolean | undefined;
+  /** `null`: the item must not exist. */
+  ifVersion?: number | null | undefined;
+  /** The hash that the version must have. After an erasure, a version's number comes again. */
+  ifHash?: string | undefined;
+  /** The virtual path, for the journal and for errors. */
+  path?: string | undefined;
+  /** Keep the tree a tree: no file onto a directory, and none beneath a file. */
+  asFile?: boolean | undefined;
+  expiresAt?: number | undefined;
+  /** For an import: the item's own times. The journal still says when it arrived. */
+  createdAt?: number | undefined;
+  updatedAt?: number | undefined;
+  /** Stands for the time of the commit in the item's own times. */
+  at?: number | undefined;
+  /** Fail with `conflict` if the item's time is not up, as after a renewal. */
+  ifExpired?: boolean | undefined;
+  tag?: string | undefined;
+  details?: Details | undefined;
+}
+
+/** The rows that `applyChanges` gets for these changes. */
+export function readsOf(changes: readonly Change[]): string[] {
+  const reads: string[] = [];
+  const listedFolders = new Set<string>();
+  for (const { space, key, content, asFile, ifVersion } of changes) {
+    const { id } = space;
+    if (content) reads.push(...blobKeys(keys.blobs(id), content.piece));
+    reads.push(keys.item(id, key));
+    // Replacing a version that must exist leaves the tree as it is.
+    if (content && ifVersion) continue;
+    reads.push(keys.tombstone(id, key));
+    if (!isPathKey(key)) continue;
+    const checksTree = Boolean(content && asFile);
+    if (checksTree) reads.push(keys.directory(id, key));
+    for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
+      if (listedFolders.size === listedFolders.add(`${checksTree}${id}${folder}`).size) break;
+      reads.push(keys.directory(id, folder));
+      if (checksTree) reads.push(keys.file(id, folder));
+    }
+  }
+  return reads;
+}
+
+export function versionConflict(path: string, expected: number | null, actual: number | null): CairnError {
+  const state = (version: number | null): string => (version === null ? "absent" : `at version ${version}`);
+  const hint = `It is ${state(actual)}, not ${state(expected)}. Read it again, then repeat the change.`;
+  return new CairnError("conflict", { path, hint });
+}
+
+export function checkHash(path: string, expected: string | undefined, item: ItemRecord | undefined): void {
+  if (expected === undefined || expected === item?.hash) return;
+  throw new CairnError("conflict", {
+    path,
+    hint: "It was erased and made anew. Read it again, then repeat the change.",
+  });
+}
+
+export function beneathFile(path: string | undefined): CairnError {
+  return new CairnError("not_directory", { path, hint: "Part of this path is a file, so nothing can be beneath it." });
+}
+
+function checkTree(transaction: Transaction, { space, key, path }: Change): void {
+  if (!isPathKey(key)) return;
+  if (transaction.get(keys.directory(space.id, key))) throw new CairnError("is_directory", { path });
+  for (const folder of ancestorsOf(key)) {
+    if (isLive(transaction.record(keys.file(space.id, folder)), transaction.now)) throw beneathFile(path);
+  }
+}
+
+/** A directory's row counts its entries, and exists only while it has any. */
+function countInFolders(transaction: Transaction, { space, key }: Change, step: 1 | -1): void {
+  if (!isPathKey(key)) return;
+  for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
+    const rowKey = keys.directory(space.id, folder);
+    const before = transaction.record<number>(rowKey) ?? 0;
+    if (before + step > 0) transaction.putRecord(rowKey, before + step);
+    else transaction.delete(rowKey);
+    if (before > 0 && before + step > 0) return;
+  }
+}
+
+function nextItem(
+  change: Change,
+  content: NewContent,
+  live: ItemRecord | undefined,
+  version: number,
+  now: number,
+): ItemRecord {
+  const before = change.append ? live : undefined;
+  const { piece } = content;
+  const size = (before?.size ?? 0) + piece.size;
+  checkLimit("fileBytes", size, change.path);
+  const slidingExpiry = expiryAfter(now, content.shape?.slidingSeconds);
+  return {
+    version,
+    createdAt: change.createdAt ?? live?.createdAt ?? change.at ?? now,
+    updatedAt: change.updatedAt ?? change.at ?? now,
+    expiresAt: change.action === "import" ? (change.expiresAt ?? slidingExpiry) : (slidingExpiry ?? change.expiresAt),
+    tag: change.tag,
+    hash: before ? chainedHash(before.hash, piece.hash) : piece.hash,
+    size,
+    text: before ? undefined : piece.text,
+    since: before && (before.since ?? before.version),
+    shape: content.shape,
+    bom: (before ?? content).bom,
+    binary: (before ?? content).binary,
+  };
+}
+
+function applyChange(
+  transaction: Transaction,
+  actor: Actor | undefined,
+  change: Change,
+  tick: number,
+): number | undefined {
+  const { space, key, content, action, ifVersion } = change;
+  const { now } = transaction;
+  const itemKey = keys.item(space.id, key);
+  const stored = transaction.record<ItemRecord>(itemKey);
+  const live = isLive(stored, now) ? stored : undefined;
+  const target = action === "expire" ? stored : live;
+  if (ifVersion !== undefined && ifVersion !== (target?.version ?? null)) {
+    throw versionConflict(change.path ?? key, ifVersion, target?.version ?? null);
+  }
+  checkHash(change.path ?? key, change.ifHash, target);
+  if (change.ifExpired && live) throw new CairnError("conflict", { path: change.path ?? key });
+  if (!content && !target) return undefined;
+  if (content && !live && change.asFile) checkTree(transaction, change);
+
+  const tombstoneKey = keys.tombstone(space.id, key);
+  const previous = stored?.version ?? transaction.record<number>(tombstoneKey) ?? 0;
+  const version = previous + 1;
+  const item = content ? nextItem(change, content, live, version, now) : undefined;
+  if (stored?.expiresAt !== undefined) transaction.delete(keys.expiry(space.id, stored.expiresAt, key));
+  if (item && content) {
+    transaction.putRecord(itemKey, item, item.since ? undefined : content.signature);
+    for (const row of blobRows(keys.blobs(space.id), content)) {
+      if (transaction.get(row.key) === undefined) transaction.put(row);
+    }
+    if (item.expiresAt !== undefined)
+      transaction.putRecord(keys.expiry(space.id, item.expiresAt, key), { key, version });
+    if (!stored && previous > 0) transaction.delete(tombstoneKey);
+  } else {
+    transaction.delete(itemKey);
+    transaction.putRecord(tombstoneKey, version);
+  }
+  const added = Number(Boolean(item)) - Number(Boolean(stored));
+  if (added !== 0) countInFolders(transaction, change, added > 0 ? 1 : -1);
+
+  const created = item && !live ? true : undefined;
+  const event: JournalEvent = { action, at: now, tick, path: change.path, key, version, hash: item?.hash, created };
+  const seq = transaction.journalChange(space, actor, Object.assign(event, change.details));
+  const head = transaction.head(space);
+  const kept: Content | undefined = item && {
+    hash: item.hash,
+    size: item.size,
+    text: item.text,
+    since: item.since,
+    shape: item.shape,
+  };
+  const record: VersionRecord = {
+    seq,
+    at: now,
+    action,
+    content: kept,
+    appended: item?.since ? content?.piece : undefined,
+    expiresAt: fixedExpiryOf(item),
+  };
+  transaction.putRecord(keys.version(space.id, key, version), record);
+  transaction.updateHead(space, {
+    items: head.items + added,
+    bytes: head.bytes + (item?.size ?? 0) - (stored?.size ?? 0),
+    nextExpiry: item?.expiresAt === undefined ? head.nextExpiry : Math.min(item.expiresAt, head.nextExpiry ?? Infinity),
+  });
+  return version;
+}
+
+type Usage = Pick<Head, "items" | "bytes">;
+
+/** Whatever does not grow passes, so a full namespace can always be tidied. */
+export function checkWithinQuota(
+  quota: Quota | undefined,
+  before: Usage,
+  after: Usage,
+  path: string | undefined,
+): void {
+  const { maxFiles = Infinity, maxBytes = Infinity } = quota ?? {};
+  const tooMany = after.items > maxFiles && after.items > before.items;
+  if (!tooMany && !(after.bytes > maxBytes && after.bytes > before.bytes)) return;
+  const limit = tooMany ? `${maxFiles} files` : `${maxBytes} bytes`;
+  throw new CairnError("quota_exceeded", {
+    path,
+    hint: `This folder may hold ${limit}. Delete or shorten files first.`,
+  });
+}
+
+/**
+ * Writes each item with its history and its journal entry, and leaves the journal's pages open.
+ * Gives the new versions, and `undefined` for the deletion of what was not there.
+ */
+export function applyChanges(
+  transaction: Transaction,
+  actor: Actor | undefined,
+  changes: readonly Change[],
+  tick: number,
+): (number | undefined)[] {
+  const touched = new Map<string, { first: Change; before: Usage }>();
+  const versions = changes.map((change) => {
+    const { space } = change;
+    if (!touched.has(space.id))
+      touched.set(space.id, { first: change, before: transaction.peekHead(space) ?? { items: 0, bytes: 0 } });
+    return applyChange(transaction, actor, change, tick);
+  });
+  for (const { first, before } of touched.values())
+    checkWithinQuota(first.space.quota, before, transaction.peekHead(first.space) ?? before, first.path);
+  return versions;
+}

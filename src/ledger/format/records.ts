@@ -1,0 +1,213 @@
+// What the values of rows hold, as JSON. Times are milliseconds since 1970.
+import type { Context } from "../../core/context.ts";
+import { CairnError } from "../../core/errors.ts";
+import type { Bom } from "../../core/text.ts";
+import type { Owner } from "../space.ts";
+import type { SpaceId } from "./keys.ts";
+
+export const FORMAT_VERSION = 1;
+
+/** Bytes that are stored once per space, under their hash. Short text is kept in place instead. */
+export interface Piece {
+  hash: string;
+  size: number;
+  text?: string | undefined;
+}
+
+/** How bytes turn back into the value that `store.put` was given. A file that was written as a file has none. */
+export interface Shape {
+  form: "json" | "text" | "lines" | "bytes" | "base64";
+  /** A file value's other fields. */
+  fields?: Record<string, unknown> | undefined;
+  /** The fields that may be given to an embedding function, if the put named them. */
+  index?: readonly string[] | undefined;
+  /** The item refreshes on read: it expires this long after it was last read or changed. */
+  slidingSeconds?: number | undefined;
+}
+
+export interface Content extends Piece {
+  /** Set after an append: the bytes are the pieces of all versions from this one on, and `hash` chains theirs. */
+  since?: number | undefined;
+  shape?: Shape | undefined;
+}
+
+export interface ItemRecord extends Content {
+  version: number;
+  createdAt: number;
+  updatedAt: number;
+  expiresAt?: number | undefined;
+  bom?: Bom | undefined;
+  /** The bytes do not decode under the default encoding. */
+  binary?: true | undefined;
+  /** In a mirror: the backend's own mark for this state of the file. */
+  tag?: string | undefined;
+}
+
+export interface VersionRecord {
+  /** The journal page that tells who made this version. */
+  seq: number;
+  at: number;
+  action: ChangeAction;
+  /** Absent if this version is a deletion. */
+  content?: Content | undefined;
+  appended?: Piece | undefined;
+  expiresAt?: number | undefined;
+}
+
+/** Every commit to a space checks and replaces its head. That is the only lock there is. */
+export interface Head {
+  /** Random. It names the journal chain without naming its owner. */
+  id: string;
+  commits: number;
+  seq: number;
+  hash: string;
+  /** The fingerprint of the actor of the newest page. */
+  actor?: string | undefined;
+  items: number;
+  bytes: number;
+  /** No item expires before this. */
+  nextExpiry?: number | undefined;
+  /** Whom the first route that led here gave the space to. */
+  owner?: Owner | undefined;
+  /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */
+  copying?: string | undefined;
+}
+
+export type ChangeAction =
+  "write" | "edit" | "append" | "delete" | "move" | "copy" | "restore" | "revert" | "import" | "expire" | "external";
+
+export type Action =
+  | ChangeAction
+  | "read"
+  | "list"
+  | "denied"
+  | "execute"
+  | "requested"
+  | "approved"
+  | "rejected"
+  | "stale"
+  | "renew"
+  | "prune"
+  | "erase";
+
+/** What a disk has besides files. It has no versions. */
+export type OtherEntry = { type: "link"; target: string } | { type: "folder" };
+
+/** What an entry on disk has besides its bytes. The journal keeps those of a deleted one, so that it comes back the same. */
+export interface Attributes {
+  /** Absent for a file. */
+  entry?: OtherEntry | undefined;
+  /** The permission bits. */
+  mode?: number | undefined;
+  /** Those of the folders that it is in, nearest first. `null` is a new folder's usual mode. */
+  folderModes?: (number | null)[] | undefined;
+  /** User and group. Only a process that runs as root keeps them. */
+  owner?: [number, number] | undefined;
+  /** Its path from the root as the disk spells it, if that is not NFC. */
+  spelling?: string | undefined;
+}
+
+/** Why something happened, beyond its action. */
+export interface Details extends Attributes {
+  /** The call behind a read, a listing or a refusal: "grep". On a change, "execute" if a shell command made it. */
+  operation?: string | undefined;
+  /** The empty folder that a new file went into, so that a revert leaves it in place. */
+  filled?: (Attributes & { path: string }) | undefined;
+  /** What a shell was asked to run. */
+  command?: string | undefined;
+  /** The two ends of a move or copy. */
+  from?: string | undefined;
+  fromVersion?: number | undefined;
+  to?: string | undefined;
+  approvalId?: string | undefined;
+  by?: string | undefined;
+  reason?: string | undefined;
+  /** The run that a revert undid. */
+  revertOf?: string | undefined;
+}
+
+export interface JournalEvent extends Details {
+  action: Action;
+  at: number;
+  /** Orders one process's events: microseconds since 1970 that never repeat or step back. In 0.1.0, a count from 0. */
+  tick: number;
+  /** The virtual path. */
+  path?: string | undefined;
+  /** What a listing showed. */
+  paths?: string[] | undefined;
+  /** The space of the file that was read. A change is journalled in the file's own space. */
+  space?: SpaceId | undefined;
+  key?: string | undefined;
+  version?: number | undefined;
+  /** Set on every change but a deletion, and on a read that showed the current version to its thread. */
+  hash?: string | undefined;
+  /** The change made a file where there was none. */
+  created?: true | undefined;
+  /** An erasure's word for the pages of this chain that it rewrote: their new digests, by number. */
+  redacted?: Record<string, string> | undefined;
+  /** The chains that an erasure removed whole. */
+  dropped?: string[] | undefined;
+}
+
+/** What one actor did in one commit. */
+export interface Page {
+  /** Keeps an erased page from being guessed back from its digest. */
+  salt?: string | undefined;
+  context?: Context | undefined;
+  /** The rules did not apply. */
+  admin?: true | undefined;
+  erased?: true | undefined;
+  /** The erased author had acted as an operator, or by a put, so the page does not show that they shared the space. */
+  forOthers?: true | undefined;
+  /** On a page of changes: how often the actor had gone on in another process before. */
+  turn?: number | undefined;
+  events: JournalEvent[];
+}
+
+export interface PageRecord {
+  /** Covers the hash before it, the page's number and its digest. */
+  hash: string;
+  /** After an erasure: the digest of the page as it first was. */
+  digest?: string | undefined;
+  page: Page;
+}
+
+export interface RunRecord {
+  context: Context;
+  at: number;
+  /** In the row by run: a random name of the process that acted last, and the `turn` of its pages. */
+  writer?: string | undefined;
+  turn?: number | undefined;
+}
+
+export function parseRecord<T>(value: string): T;
+export function parseRecord<T>(value: string | undefined): T | undefined;
+export function parseRecord<T>(value: string | undefined): T | undefined {
+  try {
+    return value === undefined ? undefined : (JSON.parse(value) as T);
+  } catch (cause) {
+    throw new CairnError("corrupt", { hint: "A stored record is not valid JSON. Run verify().", cause });
+  }
+}
+
+/** Whether the event made a version of an item in its own chain's space. Pruning and renewals only name one. */
+export function makesVersion({ action, key, space }: JournalEvent): boolean {
+  return key !== undefined && space === undefined && action !== "prune" && action !== "renew";
+}
+
+export function isLive(item: ItemRecord | undefined, now: number): item is ItemRecord {
+  return item !== undefined && (item.expiresAt === undefined || item.expiresAt > now);
+}
+
+const DAY_MS = 86_400_000;
+const TWO_DIGITS = Array.from({ length: 100 }, (_, number) => String(number).padStart(2, "0"));
+let lastDay = { start: Number.NaN, text: "" };
+
+/** `toISOString`, which would otherwise be the largest cost of a listing, once per day of dates. */
+export function isoTime(at: number): string {
+  const start = Math.floor(at / DAY_MS) * DAY_MS;
+  if (start !== lastDay.start) lastDay = { start, text: new Date(start).toISOString().slice(0, -13) };
+  const part = (unitMs: number, base: number): number => Math.floor((at - start) / unitMs) % base;
+  const clock = `${TWO_DIGITS[part(3_600_000, 24)]}:${TWO_DIGITS[part(60_000, 60)]}:${TWO_DIGITS[part(1000, 60)]}`;
+  return `${lastDay.text}${clock}.${TWO_DIGITS[part(10, 100)]}${part(1, 10)}Z`;
+}

@@ -1,0 +1,258 @@
+import { Pacer } from "../core/concurrency.ts";
+import { CairnError, hasCode } from "../core/errors.ts";
+import { type Engine, type Range, type ReadOptions, type Row, sizeOf } from "../engines/engine.ts";
+import { Catalogs } from "../indexes/paths/path-indexes.ts";
+import { ActivityLog } from "./commit/activity-log.ts";
+import { applyChanges, type Change, readsOf } from "./commit/change.ts";
+import { Guesses } from "./commit/guesses.ts";
+import { CommitQueue, type Job } from "./commit/queue.ts";
+import { refusingWrites } from "./commit/read-only.ts";
+import { ContentReader } from "./content/reader.ts";
+import { justAfter, keys, prefixRange, type SpaceId, spaceOfRow } from "./format/keys.ts";
+import {
+  FORMAT_VERSION,
+  type Head,
+  type ItemRecord,
+  isLive,
+  type JournalEvent,
+  parseRecord,
+} from "./format/records.ts";
+import { TICKS_PER_MS } from "./journal/order.ts";
+import { sweepExpired } from "./rows/expiry.ts";
+import type { Actor, Space } from "./space.ts";
+
+export interface LedgerOptions {
+  /** The clock, in milliseconds since 1970. */
+  now?: (() => number) | undefined;
+  /** Writes nothing: every change is refused, and reads are not journalled. */
+  readOnly?: boolean | undefined;
+  /** The bound on its catalogs, contents and guesses together. */
+  cacheBytes: number;
+}
+
+export interface PageOptions extends ReadOptions {
+  reverse?: boolean;
+  /** The size of the first page. Later ones grow to the usual size. */
+  firstPage?: number;
+}
+
+export type Unstamped = Omit<JournalEvent, "at" | "tick">;
+
+const PAGE_ROWS = 1000;
+const PAGE_BYTES = 1024 * 1024;
+
+/** Pages grow, but only as far as rows like these can be read without holding the event loop. */
+function nextPageSize(rows: readonly Row[]): number {
+  const bytes = rows.reduce((sum, row) => sum + sizeOf(row), 0);
+  return Math.min(rows.length * 4, PAGE_ROWS, Math.ceil((rows.length * PAGE_BYTES) / bytes));
+}
+
+async function checkFormat(engine: Engine, readOnly = false): Promise<void> {
+  const [row] = await engine.get([keys.format]);
+  if (!row) {
+    if (readOnly) return;
+    const puts = [{ key: keys.format, value: String(FORMAT_VERSION) }];
+    if (await engine.commit({ checks: [{ key: keys.format, value: undefined }], puts, deletes: [] })) return;
+    return checkFormat(engine);
+  }
+  if (row.value === String(FORMAT_VERSION)) return;
+  const hint = `The store has format version ${row.value}, and this cairnfs reads version ${FORMAT_VERSION}. Upgrade cairnfs; nothing was changed.`;
+  throw new CairnError("unavailable", { hint });
+}
+
+/** Versioned items and their journal on one engine. The store and the workspace are both built on it. */
+export class Ledger {
+  readonly now: () => number;
+  readonly readOnly: boolean;
+  readonly durable: boolean;
+  readonly hostPaths: readonly string[];
+  readonly contents: ContentReader;
+  readonly catalogs: Catalogs;
+  /** Only if the engine can commit on them. */
+  readonly guesses: Guesses | undefined;
+  readonly #engine: Engine;
+  readonly #queue: CommitQueue;
+  readonly #activity: ActivityLog;
+  #tick = 0;
+  #closing: Promise<void> | undefined;
+  #closed = false;
+
+  static async open(engine: Engine, options: LedgerOptions): Promise<Ledger> {
+    await checkFormat(engine, options.readOnly);
+    return new Ledger(options.readOnly ? refusingWrites(engine) : engine, options);
+  }
+
+  private constructor(engine: Engine, { now = Date.now, readOnly = false, cacheBytes }: LedgerOptions) {
+    this.now = () => {
+      const at = now();
+      this.#tick = Math.max(this.#tick, Math.floor(at * TICKS_PER_MS) + 1);
+      return at;
+    };
+    this.readOnly = readOnly;
+    this.durable = engine.durable;
+    this.hostPaths = engine.hostPaths ?? [];
+    this.#engine = engine;
+    const part = (thirtieths: number): number => Math.ceil((cacheBytes * thirtieths) / 30);
+    this.guesses = engine.commitOnGuesses && new Guesses(part(1));
+    this.#queue = new CommitQueue(engine, this.now, this.guesses);
+    this.#activity = new ActivityLog(this.#queue);
+    this.contents = new ContentReader(this, part(6));
+    this.catalogs = new Catalogs(this, part(23));
+  }
+
+  #checkOpen(): void {
+    if (this.#closed) throw new CairnError("unavailable", { hint: "The store is closed." });
+  }
+
+  get engine(): Engine {
+    this.#checkOpen();
+    return this.#engine;
+  }
+
+  async record<T>(key: string): Promise<T | undefined> {
+    const [row] = await this.engine.get([key]);
+    return parseRecord<T>(row?.value);
+  }
+
+  /** Not a snapshot, but a row that exists throughout is seen exactly once. */
+  async *pages(
+    within: string | Range,
+    { reverse, withData, firstPage = PAGE_ROWS }: PageOptions = {},
+  ): AsyncGenerator<Row[]> {
+    let { from, to } = typeof within === "string" ? prefixRange(within) : within;
+    const pacer = new Pacer();
+    for (let limit = firstPage; ;) {
+      const rows = await this.engine.scan({ from, to, limit, reverse, withData });
+      const last = rows.at(-1)?.key;
+      const more = rows.length === limit;
+      if (more) limit = nextPageSize(rows);
+      if (last === undefined) return;
+      yield rows;
+      if (!more) return;
+      if (reverse) to = last;
+      else from = justAfter(last);
+      if (pacer.due) await pacer.rest();
+    }
+  }
+
+  async rows(within: string | Range, options?: PageOptions): Promise<Row[]> {
+    const all: Row[] = [];
+    for await (const rows of this.pages(within, options)) all.push(...rows);
+    return all;
+  }
+
+  head(space: SpaceId): Promise<Head | undefined> {
+    return this.record(keys.head(space));
+  }
+
+  /** Every space that was ever committed to and whose id starts with the prefix, in order. */
+  async spaces(idPrefix = ""): Promise<Space[]> {
+    const rows = await this.rows(keys.spaces(idPrefix));
+    return rows.map((row) => ({ id: spaceOfRow(row.key) }));
+  }
+
+  /** Nothing if it is missing or has expired. */
+  async item(space: SpaceId, key: string): Promise<ItemRecord | undefined> {
+    const rowKey = keys.item(space, key);
+    return this.liveItem(rowKey, (await this.engine.get([rowKey]))[0]);
+  }
+
+  /** The item in a row that was just read. A change often follows, and then need not read the row again. */
+  liveItem(rowKey: string, row: Row | undefined): ItemRecord | undefined {
+    this.guesses?.saw(rowKey, row?.value);
+    const item = parseRecord<ItemRecord>(row?.value);
+    return isLive(item, this.now()) ? item : undefined;
+  }
+
+  nextTick(): number {
+    return this.#tick++;
+  }
+
+  stamp(event: Unstamped, at = this.now()): JournalEvent {
+    return Object.assign(event, { at, tick: this.nextTick() });
+  }
+
+  /** Journals what changed nothing. It is durable by the run's next change, a short timer, or `close`. */
+  note(actor: Actor, events: readonly Unstamped[]): Promise<void> | undefined {
+    if (this.readOnly) return undefined;
+    const at = this.now();
+    return this.#activity.record(
+      actor,
+      events.map((event) => this.stamp(event, at)),
+    );
+  }
+
+  /** Journals what has been noted: by everyone, or by the actors of one space. */
+  flush(actorSpace?: SpaceId): Promise<void> {
+    return this.#activity.flush(actorSpace);
+  }
+
+  /** Spares the commit if no such event of the space's actors is waiting. */
+  async flushIfAny(actorSpace: SpaceId, isWanted: (event: JournalEvent) => boolean): Promise<void> {
+    if (this.#activity.mayHold(actorSpace, isWanted)) await this.flush(actorSpace);
+  }
+
+  /** What the job's actors have read so far commits with it, or before it. */
+  async transact<T>(job: Job<T>): Promise<T> {
+    this.#checkOpen();
+    const readerSpaces: Space[] = [];
+    for (const actor of job.actors ?? []) {
+      if (!actor || this.#activity.idle) continue;
+      const earlier = this.#activity.inFlight(actor.run);
+      if (earlier.length > 0) await Promise.allSettled(earlier);
+      for (const reader of this.#activity.send(actor.run)) readerSpaces.push(reader.space);
+    }
+    return this.#queue.submit(readerSpaces.length > 0 ? { ...job, spaces: [...job.spaces, ...readerSpaces] } : job);
+  }
+
+  /** A job that makes the changes, all or none. */
+  changeJob(actor: Actor | undefined, changes: readonly Change[]): Required<Job<(number | undefined)[]>> {
+    const tick = this.nextTick();
+    const spaces = new Set<Space>();
+    let bytes = 0;
+    for (const change of changes) {
+      spaces.add(change.space);
+      bytes += change.content?.bytes.length ?? 0;
+    }
+    return {
+      spaces: [...spaces],
+      reads: readsOf(changes),
+      actors: [actor],
+      bytes,
+      sharesPages: true,
+      run: (transaction) => applyChanges(transaction, actor, changes, tick),
+    };
+  }
+
+  /** Gives the new versions, and `undefined` for the deletion of what was not there. */
+  async commit(actor: Actor | undefined, changes: readonly Change[]): Promise<(number | undefined)[]> {
+    if (changes.length === 0) return [];
+    const job = this.changeJob(actor, changes);
+    try {
+      return await this.transact(job);
+    } catch (error) {
+      // Expired items hold their room and their directories until they are swept.
+      if (!hasCode(error, "quota_exceeded", "is_directory")) throw error;
+      const swept = await Promise.all(job.spaces.map((space) => sweepExpired(this, space)));
+      if (!swept.some(Boolean)) throw error;
+      return this.transact(job);
+    }
+  }
+
+  close(): Promise<void> {
+    this.#closing ??= this.#close();
+    return this.#closing;
+  }
+
+  async #close(): Promise<void> {
+    try {
+      await this.#queue.idle();
+      await this.flush();
+    } finally {
+      this.#closed = true;
+      await this.#queue.idle();
+      this.#activity.stopTimer();
+      await this.#engine.close();
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import { hasCode } from "../../core/errors.ts";
+import { keys, numberAfter, prefixRange } from "../format/keys.ts";
+import { type Head, type ItemRecord, parseRecord } from "../format/records.ts";
+import type { Ledger } from "../ledger.ts";
+import type { Space } from "../space.ts";
+
+export function expiryAfter(now: number, ttlSeconds: number | undefined): number | undefined {
+  return ttlSeconds === undefined ? undefined : Math.ceil(now + ttlSeconds * 1000);
+}
+
+/** The expiry that belongs to the item's version. One that refreshes on read has none: put back, it starts anew. */
+export function fixedExpiryOf(item: ItemRecord | undefined): number | undefined {
+  return item?.shape?.slidingSeconds === undefined ? item?.expiresAt : undefined;
+}
+
+export function hasExpiredItems(head: Head | undefined, now: number): boolean {
+  return head?.nextExpiry !== undefined && head.nextExpiry <= now;
+}
+
+async function resetNextExpiry(ledger: Ledger, space: Space): Promise<void> {
+  const seen = await ledger.head(space.id);
+  const prefix = keys.expiries(space.id);
+  const [first] = await ledger.engine.scan({ ...prefixRange(prefix), limit: 1 });
+  await ledger.transact({
+    spaces: [space],
+    run(transaction) {
+      // After another commit the old value is still safe: it is only too early.
+      if (!seen || transaction.peekHead(space)?.commits !== seen.commits) return;
+      transaction.updateHead(space, { nextExpiry: first && numberAfter(prefix, first.key) });
+    },
+  });
+}
+
+/** Deletes the items whose time is up, and gives their number. Reads hide such items even before this runs. */
+export async function sweepExpired(ledger: Ledger, space: Space): Promise<number> {
+  const now = ledger.now();
+  if (ledger.readOnly || !hasExpiredItems(await ledger.head(space.id), now)) return 0;
+  let swept = 0;
+  const due = { from: keys.expiries(space.id), to: keys.expiry(space.id, Math.floor(now) + 1, "") };
+  for await (const rows of ledger.pages(due)) {
+    const sweeps = rows.map(async (row) => {
+      const { key, version } = parseRecord<{ key: string; version: number }>(row.value);
+      try {
+        const guards = { ifVersion: version, ifExpired: true };
+        await ledger.commit(undefined, [{ space, key, action: "expire", content: null, ...guards }]);
+        swept++;
+      } catch (error) {
+        if (!hasCode(error, "conflict")) throw error;
+      }
+    });
+    await Promise.all(sweeps);
+  }
+  await resetNextExpiry(ledger, space);
+  return swept;
+}

@@ -1,0 +1,131 @@
+import { chunksOf } from "../../core/concurrency.ts";
+import type { Context } from "../../core/context.ts";
+import { keys, numberAfter, prefixRange, type SpaceId } from "../format/keys.ts";
+import {
+  type Attributes,
+  type ChangeAction,
+  type Details,
+  isoTime,
+  type JournalEvent,
+  type Page,
+  type PageRecord,
+  parseRecord,
+  type Shape,
+  type VersionRecord,
+} from "../format/records.ts";
+import type { Ledger } from "../ledger.ts";
+
+export interface HistoryEntry extends Omit<Details, "operation" | "filled" | Exclude<keyof Attributes, "mode">> {
+  version: number;
+  /** `external`: found that way, changed by something other than cairnfs. */
+  action: ChangeAction;
+  at: string;
+  /** Empty if the change came from outside a workspace, or its author was erased. */
+  context: Context;
+  size: number;
+  deleted: boolean;
+}
+
+export interface PastVersion {
+  /** `null` if that version is a deletion. */
+  bytes: Uint8Array | null;
+  at: number;
+  shape: Shape | undefined;
+  expiresAt: number | undefined;
+}
+
+const PAGES_PER_GET = 500;
+
+/** A kept version, with what the journal says of who made it. */
+export interface MadeVersion extends VersionRecord {
+  version: number;
+  page: Page | undefined;
+  event: JournalEvent | undefined;
+}
+
+const eventOn = (page: Page | undefined, key: string, version: number): JournalEvent | undefined =>
+  page?.events.find((event) => event.key === key && event.version === version);
+
+/** Newest first, from `newest` if that is given. It fetches `atOnce` of them at a time. */
+export async function* versionsOf(
+  ledger: Ledger,
+  { space, key, newest }: { space: SpaceId; key: string; newest?: number | undefined },
+  atOnce: number,
+): AsyncGenerator<MadeVersion> {
+  const prefix = keys.versions(space, key);
+  const range = newest === undefined ? prefix : { from: prefix, to: keys.version(space, key, newest + 1) };
+  for await (const found of ledger.pages(range, { reverse: true, firstPage: atOnce })) {
+    for (const rows of chunksOf(found, atOnce)) {
+      const records = rows.map((row) => ({
+        ...parseRecord<VersionRecord>(row.value),
+        version: numberAfter(prefix, row.key),
+      }));
+      const pages = await ledger.engine.get(records.map(({ seq }) => keys.page(space, seq)));
+      for (const [index, record] of records.entries()) {
+        const page = parseRecord<PageRecord>(pages[index]?.value)?.page;
+        yield { ...record, page, event: eventOn(page, key, record.version) };
+      }
+    }
+  }
+}
+
+/** Newest first. */
+export async function historyOf(
+  ledger: Ledger,
+  space: SpaceId,
+  key: string,
+  limit = Infinity,
+): Promise<HistoryEntry[]> {
+  const history: HistoryEntry[] = [];
+  const versions = versionsOf(ledger, { space, key }, Math.min(limit, PAGES_PER_GET));
+  for await (const { version, action, at, content, page, event } of versions) {
+    const { from, fromVersion, to, approvalId, by, reason, revertOf, mode } = event ?? {};
+    const details = Object.entries({ from, fromVersion, to, approvalId, by, reason, revertOf, mode });
+    history.push({
+      version,
+      action,
+      at: isoTime(at),
+      context: page?.context ?? {},
+      size: content?.size ?? 0,
+      deleted: !content,
+      ...Object.fromEntries(details.filter(([, value]) => value)),
+    });
+    if (history.length >= limit) break;
+  }
+  return history;
+}
+
+/** Nothing if there never was such a version, or it is no longer kept. */
+export async function readVersion(
+  ledger: Ledger,
+  space: SpaceId,
+  key: string,
+  version: number,
+): Promise<PastVersion | undefined> {
+  if (!Number.isSafeInteger(version)) return undefined;
+  const record = await ledger.record<VersionRecord>(keys.version(space, key, version));
+  if (!record) return undefined;
+  const { content, at, expiresAt } = record;
+  const bytes = content ? await ledger.contents.readIfKept(space, { key, version, content }) : null;
+  return bytes === undefined ? undefined : { bytes, at, shape: content?.shape, expiresAt };
+}
+
+/** The journal entry of the first kept version after this one that passes both tests. */
+export async function nextEvent(
+  ledger: Ledger,
+  { space, key, version: after }: { space: SpaceId; key: string; version: number },
+  isCandidate: (record: VersionRecord) => boolean = () => true,
+  isWanted: (event: JournalEvent | undefined) => boolean = () => true,
+): Promise<JournalEvent | undefined> {
+  const prefix = keys.versions(space, key);
+  for await (const rows of ledger.pages({ from: keys.version(space, key, after + 1), to: prefixRange(prefix).to })) {
+    for (const row of rows) {
+      const record = parseRecord<VersionRecord>(row.value);
+      if (!isCandidate(record)) continue;
+      const page = (await ledger.record<PageRecord>(keys.page(space, record.seq)))?.page;
+      const event = eventOn(page, key, numberAfter(prefix, row.key));
+      if (isWanted(event)) return event;
+    }
+  }
+  return undefined;
+}

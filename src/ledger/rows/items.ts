@@ -1,0 +1,100 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "../format/keys.ts";
+import { type Head, type ItemRecord, isLive, parseRecord } from "../format/records.ts";
+import type { Ledger } from "../ledger.ts";
+import { hasExpiredItems } from "./expiry.ts";
+
+export interface SpaceHead {
+  space: SpaceId;
+  head: Head;
+}
+
+export interface StoredItem {
+  readonly space: SpaceId;
+  readonly key: string;
+  readonly item: ItemRecord;
+}
+
+const CONTENT_BYTES_PER_BATCH = 8 * 1024 * 1024;
+
+/** Asks for each element before the caller has finished with the one before, so that a server works meanwhile. */
+export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T> {
+  for (let result = await source.next(); !result.done;) {
+    const ahead = source.next();
+    // Handled now, so that a failure waits for its await instead of counting as unhandled.
+    ahead.catch(() => {});
+    // A driver sends nothing until the event loop has turned.
+    await nextTurn();
+    yield result.value;
+    result = await ahead;
+  }
+}
+
+/** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
+export function headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
+  async function* pages(): AsyncGenerator<SpaceHead[]> {
+    for await (const rows of readAhead(ledger.pages(keys.spaces(spacePrefix("store", prefix))))) {
+      const spaces = rows.map((row) => spaceOfRow(row.key));
+      const headRows = await ledger.engine.get(spaces.map(keys.head));
+      const heads = spaces.map((space, index) => ({ space, head: parseRecord<Head>(headRows[index]?.value) }));
+      yield heads.filter((each): each is SpaceHead => Boolean(each.head?.items));
+    }
+  }
+  return readAhead(pages());
+}
+
+export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {
+  const now = ledger.now();
+  if (!hasExpiredItems(head, now)) return head.items;
+  let expired = 0;
+  const due = { from: keys.expiries(space), to: keys.expiry(space, Math.floor(now) + 1, "") };
+  for await (const rows of ledger.pages(due)) expired += rows.length;
+  return Math.max(head.items - expired, 0);
+}
+
+/** The live items of every space whose id starts with the prefix, a page at a time, in the order of their rows. */
+export async function* itemsBeneath(ledger: Ledger, idPrefix: string): AsyncGenerator<StoredItem[]> {
+  for await (const rows of ledger.pages(keys.items(idPrefix))) {
+    const now = ledger.now();
+    yield rows.flatMap((row) => {
+      const space = spaceOfRow(row.key);
+      const { key, isDirectory } = parseItemRow(space, row.key);
+      const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
+      return isLive(item, now) ? { space, key, item } : [];
+    });
+  }
+}
+
+/** An item's bytes. If the version that was listed is no longer kept, they and `item` are those of the current one. */
+export interface LoadedItem extends StoredItem {
+  readonly bytes: Uint8Array;
+  readonly isNewer: boolean;
+}
+
+/** One for each item, in order, a few megabytes at a time. Nothing for one that is gone together with its content. */
+export async function* withContent(
+  ledger: Ledger,
+  items: readonly StoredItem[],
+): AsyncGenerator<(LoadedItem | undefined)[]> {
+  for (let next = 0; next < items.length;) {
+    const start = next;
+    const bySpace = new Map<SpaceId, number[]>();
+    for (let size = 0; next < items.length && size < CONTENT_BYTES_PER_BATCH && next - start < 1000; next++) {
+      const { space, item } = items[next] as StoredItem;
+      bySpace.getOrInsert(space, []).push(next);
+      size += item.size;
+    }
+    const batch = new Array<LoadedItem | undefined>(next - start).fill(undefined);
+    const reads = [...bySpace].map(async ([space, positions]) => {
+      const listed = positions.map((position) => items[position] as StoredItem);
+      for (const [index, found] of (await ledger.contents.readListed(space, listed)).entries()) {
+        if (!found) continue;
+        const { key, item } = listed[index] as StoredItem;
+        const isNewer = found.item !== item;
+        batch[(positions[index] as number) - start] = { space, key, item: found.item, bytes: found.bytes, isNewer };
+      }
+    });
+    await Promise.all(reads);
+    yield batch;
+  }
+}

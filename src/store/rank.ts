@@ -1,0 +1,87 @@
+import { chunksOf, Pacer } from "../core/concurrency.ts";
+import { fingerprint } from "../core/hash.ts";
+import { byAddress, cellOf, type Match, type Selection, select, storedOf } from "../indexes/fields/selection.ts";
+import type { Column } from "../indexes/fields/table.ts";
+import type { Searcher } from "../indexes/indexes.ts";
+import { type Blend, type Ranked, rank } from "../indexes/words/ranking.ts";
+import { SnippetFinder } from "../indexes/words/snippet.ts";
+import { termsOf } from "../indexes/words/terms.ts";
+import type { Reading, Shelf } from "../indexes/words/visible-docs.ts";
+import type { SpaceId } from "../ledger/format/keys.ts";
+import type { Ledger } from "../ledger/ledger.ts";
+import { type StoredItem, withContent } from "../ledger/rows/items.ts";
+import { type Fields, textsAt } from "./embedded-fields.ts";
+import { textOfValue } from "./item-text.ts";
+import { valueOfContent } from "./values.ts";
+
+export interface ItemRanking {
+  first: Ranked<Match>[];
+  total: number;
+  snippets: SnippetFinder;
+}
+
+const SPACES_AT_ONCE = 16;
+const ITEMS_AT_ONCE = 1000;
+/** Not by version, since those come again after an erasure or a restore. A file value's other fields count as text. */
+const STAMP_COLUMN: Column = {
+  name: "stamp",
+  cell: ({ key, item: { hash, shape } }) => `${hash} ${shape?.fields ? fingerprint(shape) : shape?.form} ${key}`,
+};
+
+/** `none` stands for the text of an item that is gone. */
+async function* textsOf<Text>(
+  ledger: Ledger,
+  matches: readonly Match[],
+  none: Text,
+  textOf: (value: unknown, stored: StoredItem) => Text,
+): AsyncGenerator<Reading<Text>[]> {
+  for (const some of chunksOf(matches, ITEMS_AT_ONCE)) {
+    for await (const batch of withContent(ledger, some.map(storedOf))) {
+      yield batch.map((loaded) => ({
+        text: loaded ? textOf(valueOfContent(loaded.key, loaded.item, loaded.bytes), loaded) : none,
+        isNewer: loaded?.isNewer ?? true,
+      }));
+    }
+  }
+}
+
+/** Ranks the items that pass the filter. Words count in the key and the whole value; `fields` are what is embedded. */
+export async function rankItems(
+  { ledger, tables, shelves, vectors }: Searcher,
+  query: string,
+  selection: Omit<Selection, "query">,
+  fields: Fields,
+  count: number,
+  blend: Blend | undefined,
+): Promise<ItemRanking> {
+  const terms = termsOf(query);
+  const bySpace = new Map<SpaceId, Match[]>();
+  await select(tables, ledger.now(), selection, [STAMP_COLUMN], (match) => {
+    const { space } = match.table;
+    bySpace.getOrInsert(space, []).push(match);
+  });
+
+  const built: Shelf<Match>[] = [];
+  const source = {
+    stampOf: (match: Match) => cellOf(match, 0) as string,
+    texts: (matches: readonly Match[]) =>
+      textsOf(ledger, matches, "", (value, { key }) => `${key}\n${textOfValue(value)}`),
+  };
+  const pacer = new Pacer();
+  for (const spaces of chunksOf([...bySpace], SPACES_AT_ONCE)) {
+    const builds = spaces.map(([space, docs]) => shelves.build(`items ${space}`, { ...source, docs }, terms));
+    built.push(...(await Promise.all(builds)));
+    if (pacer.due) await pacer.rest();
+  }
+
+  const fieldsOf = ({ item }: StoredItem): Fields => item.shape?.index ?? fields;
+  const nearness = await vectors?.nearness(query, {
+    docs: [...bySpace.values()].flat(),
+    itemOf: storedOf,
+    // A file's other fields are part of its value, though not of its bytes.
+    variantOf: (_, stored) => JSON.stringify([fieldsOf(stored), stored.item.shape?.fields]),
+    texts: (matches) => textsOf(ledger, matches, [], (value, stored) => textsAt(value, fieldsOf(stored))),
+  });
+  const { first, total, weights } = await rank(built, terms, count, byAddress, nearness, blend);
+  return { first, total, snippets: new SnippetFinder(terms, weights) };
+}

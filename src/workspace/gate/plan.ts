@@ -1,0 +1,164 @@
+import {
+  type CommittingVolume,
+  isDeletion,
+  type StagingVolume,
+  type Step,
+  type Volume,
+} from "../../backends/backend.ts";
+import { Pacer } from "../../core/concurrency.ts";
+import { CairnError } from "../../core/errors.ts";
+import { ancestorsOf, type Path } from "../../core/path.ts";
+import { sameBytes } from "../../core/text.ts";
+import { type Change, checkHash, versionConflict } from "../../ledger/commit/change.ts";
+import { checkRulesBeneathLink, linksInTheWay } from "./links.ts";
+import { checkSpellings, isPlainRename, respellingsIn } from "./respelling.ts";
+import type { Access } from "./rules.ts";
+import type { View } from "./view.ts";
+
+export interface PlannedStep extends Step {
+  volume: Volume;
+  /** The path as the caller named it, if that was a link. The rules for both apply. */
+  alias?: Path | undefined;
+}
+
+/** Every change is first worked out as a plan, so that the rules can judge all of it before any of it happens. */
+export interface Plan {
+  operation: string;
+  /** What the caller asked about. */
+  path: Path;
+  steps: PlannedStep[];
+  /** Of an edit. */
+  occurrences?: number | undefined;
+}
+
+export type Versions = (number | undefined)[];
+
+const LARGE_FILE_BYTES = 1024 * 1024;
+
+const REFUSALS: Partial<Record<Access, string>> = {
+  "read-only": "It is read-only. Write somewhere else.",
+  "append-only": "It is append-only: text can be added at the end, and nothing else can change.",
+  "write-once": "It is write-once, and has been written. Use a new name.",
+};
+
+function refusal(access: Access, path: Path): CairnError {
+  return new CairnError("denied", { path, hint: REFUSALS[access] });
+}
+
+function limitsOn(view: View, { path, alias }: Pick<PlannedStep, "path" | "alias">): Access[] {
+  return alias === undefined ? view.policy.limitsOn(path) : [path, alias].flatMap((name) => view.policy.limitsOn(name));
+}
+
+/** Refuses early what no plan could get past, so that the refusal comes before any other complaint. */
+export function checkMayChange(view: View, step: Pick<PlannedStep, "path" | "alias">): void {
+  if (limitsOn(view, step).includes("read-only")) throw refusal("read-only", step.alias ?? step.path);
+}
+
+/** Pins the step to the version that is there now, so that what the rules judged is what changes. */
+async function pin(step: PlannedStep): Promise<void> {
+  if (step.other) return;
+  const item = (await step.volume.stat(step.path, step.append))?.item;
+  const version = item?.version ?? null;
+  if (step.ifVersion !== undefined && step.ifVersion !== version)
+    throw versionConflict(step.path, step.ifVersion, version);
+  checkHash(step.path, step.ifHash, item);
+  step.ifVersion = version;
+}
+
+async function onlyExtends({ volume, path, bytes, append }: PlannedStep): Promise<boolean> {
+  if (append) return true;
+  const before = bytes && (await volume.read(path))?.bytes;
+  return Boolean(before && sameBytes(bytes.subarray(0, before.length), before));
+}
+
+/** The one place where changes meet the rules. It throws `denied`, or tells whether a person must approve. */
+export async function authorize(view: View, plan: Plan): Promise<{ needsApproval: boolean }> {
+  const limited = plan.steps
+    .map((step) => ({ step, limits: limitsOn(view, step) }))
+    .filter(({ limits }) => limits.length > 0);
+  // First, so that no other refusal can be told apart from this one by what it names.
+  if (limited.some(({ limits }) => limits.includes("deny"))) {
+    throw new CairnError("denied", { path: plan.path, hint: "It would touch something that is off limits here." });
+  }
+  // What lies behind a link cannot be pinned, or shown to an approver, while the link is there.
+  const [replaced] = limited.length > 0 ? linksInTheWay(plan.steps) : [];
+  if (replaced) {
+    const hint = "Under these rules a link cannot be replaced in one change. Delete it first. Nothing has changed.";
+    throw new CairnError("invalid_argument", { path: replaced.path, hint });
+  }
+  for (const { step, limits } of limited) {
+    checkMayChange(view, step);
+    const guard = limits.find((access) => access === "write-once") ?? limits.find((access) => access === "append-only");
+    if (!guard) continue;
+    await pin(step);
+    const creates = step.bytes ? step.ifVersion === null : !isDeletion(step);
+    if (!creates && (guard === "write-once" || !(await onlyExtends(step)))) throw refusal(guard, step.path);
+  }
+  let pacer: Pacer | undefined;
+  for (const { volume, path, attributes } of plan.steps) {
+    if (attributes?.entry?.type !== "link") continue;
+    checkRulesBeneathLink(view, volume, path, attributes.entry.target);
+    pacer ??= new Pacer();
+    if (pacer.due) await pacer.rest();
+  }
+  if (plan.steps.length > 1) checkSpellings(plan.steps);
+  const needsApproval = limited.some(({ limits }) => limits.includes("ask"));
+  if (needsApproval) for (const step of plan.steps) await pin(step);
+  return { needsApproval };
+}
+
+/**
+ * Steps in the store commit as one. Files elsewhere are written before that and deleted after it,
+ * so an interruption can leave a file in two places but never in none.
+ */
+export async function applySteps(view: View, steps: readonly PlannedStep[]): Promise<Versions> {
+  const { ledger, actor } = view;
+  const staged = steps.filter((step) => "stage" in step.volume);
+  const changes: Change[] = [];
+  const pacer = new Pacer();
+  for (const step of staged) {
+    changes.push(await (step.volume as StagingVolume).stage(step));
+    // Hashing and indexing a large file takes about as long as committing it.
+    // A small change that rested would miss the commit that it shares with its neighbours.
+    const isSmall = staged.length === 1 && (step.bytes?.length ?? 0) < LARGE_FILE_BYTES;
+    if (!isSmall && pacer.due) await pacer.rest();
+  }
+  if (staged.length === steps.length) return ledger.commit(actor, changes);
+
+  const versions = new Map<Step, number | undefined>();
+  const keep = (done: readonly Step[], results: Versions): void => {
+    for (const [index, step] of done.entries()) versions.set(step, results[index]);
+  };
+  const commitElsewhere = async (writes: boolean): Promise<void> => {
+    const due = steps.filter((step) => "commit" in step.volume && isDeletion(step) !== writes && !versions.has(step));
+    for (const volume of new Set(due.map((step) => step.volume as CommittingVolume))) {
+      const own = due.filter((step) => step.volume === volume);
+      keep(own, await volume.commit(actor, own));
+    }
+  };
+
+  const volumes =
+    steps.length > 1 ? [...new Set(steps.map((step) => step.volume))].filter((one) => "commit" in one) : [];
+  const on = (volume: Volume): PlannedStep[] => steps.filter((step) => step.volume === volume && !versions.has(step));
+  for (const volume of volumes) await volume.checkAhead?.(on(volume));
+  for (const respelling of steps.length > 1 ? respellingsIn(steps) : []) {
+    const { volume, from, to, deletions, creations } = respelling;
+    const both = [...creations, ...deletions];
+    if (volume.respell && (await isPlainRename(respelling))) keep(both, await volume.respell(actor, both, from, to));
+    // Otherwise the old spelling must make room. Its content is in history by then.
+    else keep(deletions, await volume.commit(actor, deletions));
+  }
+  for (const volume of volumes) {
+    const links = linksInTheWay(on(volume));
+    if (links.length === 0) continue;
+    // The writes that need no link gone come first, so that the links are still there if one of those is refused.
+    const names = new Set(links.map((link) => link.path));
+    const isFree = (step: Step): boolean => ![step.path, ...ancestorsOf(step.path)].some((name) => names.has(name));
+    const free = on(volume).filter((step) => !isDeletion(step) && isFree(step));
+    for (const some of [free, links]) if (some.length > 0) keep(some, await volume.commit(actor, some));
+  }
+  await commitElsewhere(true);
+  keep(staged, await ledger.commit(actor, changes));
+  await commitElsewhere(false);
+  return steps.map((step) => versions.get(step));
+}

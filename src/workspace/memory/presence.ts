@@ -1,0 +1,54 @@
+import type { Volume } from "../../backends/backend.ts";
+import { type CairnError, hasCode } from "../../core/errors.ts";
+import type { Path } from "../../core/path.ts";
+import { keys } from "../../ledger/format/keys.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import type { View } from "../gate/view.ts";
+
+/** Anything else, an outage above all, must fail the load. */
+export const isAboutPath = (error: unknown): error is CairnError =>
+  hasCode(error, "denied", "missing_identity", "invalid_path", "too_large", "not_text", "invalid_argument");
+
+async function presentInStore({ engine }: Ledger, volume: Volume, paths: readonly Path[]): Promise<Path[]> {
+  const { id } = volume.space;
+  const rowKeys: string[] = [];
+  for (const path of paths) {
+    const key = await volume.keyOf(path);
+    rowKeys.push(keys.item(id, key), keys.directory(id, key as Path));
+  }
+  const rows = await engine.get(rowKeys);
+  return paths.filter((_, index) => rows[index * 2] ?? rows[index * 2 + 1]);
+}
+
+async function presentOnDisk(volume: Volume, paths: readonly Path[]): Promise<Path[]> {
+  const present: Path[] = [];
+  for (const path of paths) {
+    try {
+      if (await volume.typeOf(volume.ignoresCase?.(path) ? (volume.realPath?.(path, true) ?? path) : path))
+        present.push(path);
+    } catch (error) {
+      if (!isAboutPath(error)) throw error;
+      present.push(path);
+    }
+  }
+  return present;
+}
+
+/** Leaves out paths at which nothing is, hidden or not, where that is far cheaper to learn than by opening each. */
+export async function mayExist(view: View, paths: readonly Path[]): Promise<Set<Path>> {
+  const { tree, ledger } = view;
+  const present = new Set<Path>();
+  const byVolume = new Map<Volume, Path[]>();
+  for (const path of paths) {
+    const volume = tree.mountOf(path)?.volume;
+    if (tree.isJunction(path)) present.add(path);
+    else if (volume && !byVolume.get(volume)?.push(path)) byVolume.set(volume, [path]);
+  }
+  const asked = [...byVolume].map(([volume, own]) => {
+    if ("stage" in volume) return presentInStore(ledger, volume, own);
+    // Over a network, asking whether a file is there costs as much as reading it.
+    return volume.kind === "disk" ? presentOnDisk(volume, own) : own;
+  });
+  for (const path of (await Promise.all(asked)).flat()) present.add(path);
+  return present;
+}

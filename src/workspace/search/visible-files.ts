@@ -1,0 +1,173 @@
+// The files that one caller's search covers, with their terms.
+
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { Candidate, FileState, Listed, Volume } from "../../backends/backend.ts";
+import { chunksOf } from "../../core/concurrency.ts";
+import { childToward, isWithin, type Path, ROOT } from "../../core/path.ts";
+import { tryDecode, UTF8 } from "../../core/text.ts";
+import { searcherOf } from "../../indexes/indexes.ts";
+import { SegmentArchive, stampOfItem } from "../../indexes/words/saved-segments.ts";
+import type { Term } from "../../indexes/words/terms.ts";
+import type { Reading, Shelf, Source } from "../../indexes/words/visible-docs.ts";
+import { changedKeys } from "../../ledger/feed.ts";
+import { isPathKey } from "../../ledger/format/keys.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { hasExpiredItems } from "../../ledger/rows/expiry.ts";
+import type { Reach, View } from "../gate/view.ts";
+import { Scan, type ScanOptions } from "../operations/list.ts";
+
+/** It names its volume by the root of the route, since a volume is one caller's and a shelf outlives the call. */
+export interface FileDoc extends Candidate {
+  root: Path | undefined;
+  stamp?: string | undefined;
+  size?: number | undefined;
+}
+
+export interface FileShelf {
+  shelf: Shelf<FileDoc>;
+  /** Directories that could not be read. */
+  skipped: Path[];
+}
+
+const DOC_OVERHEAD_BYTES = 450;
+const FILES_PER_TURN = 16_384;
+const BATCH = { files: 128, bytes: 1024 * 1024 };
+/** With more changed files than this, listing them all is quicker than looking at each. */
+const MAX_CHANGES = 64;
+/** A file changed this recently may change again within one tick of its clock, and keep its tag. */
+const SETTLING_MS = 2000;
+
+/** As many files as can be read and decoded without holding the event loop. */
+export function* batchesOf(files: readonly FileDoc[]): Generator<FileDoc[]> {
+  for (let start = 0, end = 0; start < files.length; start = end) {
+    for (let bytes = 0; end < Math.min(files.length, start + BATCH.files) && bytes < BATCH.bytes; end++)
+      bytes += files[end]?.size ?? 0;
+    yield files.slice(start, end);
+  }
+}
+
+/** Reads files without giving them a version. */
+async function* textsOf(
+  { contents }: Ledger,
+  volume: Volume,
+  files: readonly FileDoc[],
+  signal: AbortSignal | undefined,
+): AsyncGenerator<Reading<string | undefined>[]> {
+  for (const batch of batchesOf(files)) {
+    signal?.throwIfAborted();
+    const readings = new Map<Path, Reading<string | undefined>>();
+    const readable = batch.filter((file) => !file.binary);
+    const states = readable.map(({ state }) => state);
+    if (states.every((state) => state !== undefined)) {
+      for (const [index, found] of (await contents.readListed(volume.space.id, states)).entries()) {
+        const text = found ? tryDecode(found.bytes, volume.encoding) : "";
+        readings.set((readable[index] as FileDoc).path, { text, isNewer: found?.item !== states[index]?.item });
+      }
+    } else {
+      await volume.inspect(readable, (bytes, path) => {
+        readings.set(path, { text: tryDecode(bytes, volume.encoding) });
+      });
+    }
+    yield batch.map(({ path }) => readings.get(path) ?? { text: undefined });
+  }
+}
+
+function storedDoc({ mount: { root }, volume }: Reach, path: Path, state: FileState): FileDoc {
+  const { key, item } = state;
+  const binary = volume.encoding === UTF8 && item.binary;
+  return { path, root, binary, state, stamp: stampOfItem(key, item), size: item.size };
+}
+
+const sizeOfDoc = ({ state }: FileDoc): number => DOC_OVERHEAD_BYTES + (state?.item.text?.length ?? 0);
+
+function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
+  return tag !== undefined && modifiedAt < Date.now() - SETTLING_MS ? `${tag}\0${path}` : undefined;
+}
+
+async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
+  const { mount, volume, directory } = reach;
+  const query = scan.queryFor(mount);
+  if ("stage" in volume) {
+    const files = await volume.candidates(directory, { ...query, literals: [[]], ignoreCase: false });
+    const docs: FileDoc[] = [];
+    for (const some of chunksOf(files, FILES_PER_TURN)) {
+      if (files.length > FILES_PER_TURN) await nextTurn();
+      for (const { path, state } of some) docs.push(storedDoc(reach, path, state as FileState));
+    }
+    return docs;
+  }
+  // As in grep, a file is searched where it is, and not again through each link to it.
+  const files = (await volume.walk(directory, query)).filter((file) => file.real === undefined);
+  return files.map((file) => ({ path: file.path, root: mount.root, stamp: stampOfListed(file), size: file.size }));
+}
+
+/** An item whose key is not a path shows under a name at the top that ends in .json, and that depends on the others. */
+const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !childToward(ROOT, key).endsWith(".json");
+
+/** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
+async function listChanges(reach: Reach, scan: Scan, shelf: Shelf<FileDoc>, changed: readonly string[]) {
+  const { mount, volume, directory } = reach;
+  if (!("stage" in volume) || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
+  const { accept } = scan.queryFor(mount);
+  const paths = new Set(changed.map((key) => volume.pathOf(key)));
+  const looks = [...paths].map(async (path) => {
+    const state = isWithin(path, directory) && accept(path) && (await volume.stat(path));
+    return state ? storedDoc(reach, path, state) : [];
+  });
+  return { docs: (await Promise.all(looks)).flat(), carried: { shelf, keeps: (doc: FileDoc) => !paths.has(doc.path) } };
+}
+
+/** Everything besides its items that decides which of a store volume's files the caller sees. */
+function scopeOf(view: View, { mount, directory }: Reach, filters: unknown): string {
+  const routes = view.tree.mounts.map(({ route, root }) => [route.template, root]);
+  const rules = view.policy.layers.map((layer) =>
+    layer.some(({ access }) => access === "deny") ? layer.map(({ pattern, access }) => [pattern, access]) : [],
+  );
+  return JSON.stringify([mount.root, directory, routes, rules, filters]);
+}
+
+function sourceOf(ledger: Ledger, volume: Volume, docs: readonly FileDoc[], signal?: AbortSignal): Source<FileDoc> {
+  return { docs, stampOf: (doc) => doc.stamp, texts: (files) => textsOf(ledger, volume, files, signal) };
+}
+
+const indexName = (volume: Volume): string => `${volume.encoding} ${volume.space.id}`;
+
+export async function shelfOfDirectory(
+  view: View,
+  reach: Reach,
+  from: Path,
+  terms: readonly Term[],
+  options: ScanOptions,
+): Promise<FileShelf> {
+  const { ledger } = view;
+  const { shelves } = searcherOf(ledger);
+  const { volume } = reach;
+  const [name, space] = [indexName(volume), volume.space.id];
+  const scan = new Scan(view, from, undefined, options);
+  const head = "stage" in volume ? await ledger.head(space) : undefined;
+  // Once an item's time is up, the files change although the head does not.
+  const reusableAt = hasExpiredItems(head, ledger.now()) ? undefined : head;
+  const scope = reusableAt ? scopeOf(view, reach, [from, options.exclude]) : "";
+  const known = reusableAt && shelves.recall<FileDoc>(name, scope);
+  const changed = known && (await changedKeys(ledger, space, known.span, reusableAt));
+  if (known && changed?.size === 0) return { shelf: known.shelf, skipped: [] };
+
+  const changes = changed && (await listChanges(reach, scan, known.shelf, [...changed]));
+  const source = {
+    ...sourceOf(ledger, volume, changes?.docs ?? (await listFiles(reach, scan)), options.signal),
+    carried: changes?.carried,
+    archive: head && ledger.durable ? new SegmentArchive(ledger, space, head.items, volume.encoding) : undefined,
+  };
+  const reuse = reusableAt && { scope, span: { from: reusableAt, to: await ledger.head(space) }, sizeOf: sizeOfDoc };
+  return { shelf: await shelves.build(name, source, terms, reuse), skipped: scan.skipped };
+}
+
+export async function shelfOfFile(
+  view: View,
+  volume: Volume,
+  doc: FileDoc,
+  terms: readonly Term[],
+): Promise<FileShelf> {
+  const { shelves } = searcherOf(view.ledger);
+  return { shelf: await shelves.build(indexName(volume), sourceOf(view.ledger, volume, [doc]), terms), skipped: [] };
+}
