@@ -1,5 +1,5 @@
 // Whose files a route leads to. Export and erasure rest on this, so it errs toward "nobody's alone".
-import { ID_FIELDS, type Identity, type IdField, isIdField, watched } from "../core/context.ts";
+import { ID_FIELDS, type Identity, type IdField, intercepted, isIdField, watched } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Owner } from "../ledger/space.ts";
 import type { Scope } from "./backend.ts";
@@ -39,7 +39,7 @@ export const statedOwner = (fields: readonly string[], identity: Identity): Owne
   ownerOf(fields, () => true, identity);
 
 function namesWith(scope: Scope, namesFor: NamesFor, field: IdField, id: string): readonly string[] {
-  const identity = new Proxy(scope.identity, { get: (fields, name: string) => (name === field ? id : fields[name]) });
+  const identity = intercepted(scope.identity, (name) => (name === field ? id : scope.identity[name]));
   try {
     return namesFor({ ...scope, context: { ...scope.context, [field]: id }, identity });
   } catch {

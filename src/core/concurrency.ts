@@ -1,12 +1,13 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import { checkSignal } from "./arguments.ts";
+import { hasCode } from "./errors.ts";
 
 const RETRY_DEADLINE_MS = 30_000;
 const MIN_ATTEMPTS = 1000;
 const MAX_BACKOFF_MS = 16;
 const TIME_SLICE_MS = 10;
 
-/** Paces the retries of one operation that lost a race. */
+/** Paces the tries of one operation. Use `retry`, unless a try can end without either a result or an error. */
 export class Backoff {
   readonly #deadline: number;
   readonly #minAttempts: number;
@@ -24,6 +25,34 @@ export class Backoff {
     const attempt = this.#attempts++;
     await (attempt < 2 ? nextTurn() : sleep(Math.random() * Math.min(attempt, MAX_BACKOFF_MS)));
     return true;
+  }
+}
+
+export interface RetryOptions {
+  /** Whether a failure is worth another try. Default: it is a `conflict`. */
+  when?: ((error: unknown) => boolean) | undefined;
+  /** Default: 30 seconds, and at least 1,000 tries. */
+  timeoutMs?: number | undefined;
+}
+
+const isConflict = (error: unknown): boolean => hasCode(error, "conflict");
+
+/**
+ * Runs `attempt` until it succeeds, with a short random wait between tries. It is told how many tries have failed, and
+ * must be safe to repeat. When the time is up, the last failure is thrown.
+ */
+export async function retry<T>(
+  attempt: (failures: number) => T | Promise<T>,
+  { when = isConflict, timeoutMs }: RetryOptions = {},
+): Promise<T> {
+  let backoff: Backoff | undefined;
+  for (let failures = 0; ; failures++) {
+    try {
+      return await attempt(failures);
+    } catch (error) {
+      backoff ??= new Backoff(timeoutMs);
+      if (!when(error) || !(await backoff.wait())) throw error;
+    }
   }
 }
 
@@ -72,4 +101,24 @@ export class Pacer {
 
 export function* chunksOf<T>(items: readonly T[], size: number): Generator<T[]> {
   for (let start = 0; start < items.length; start += size) yield items.slice(start, start + size);
+}
+
+/** Splits items, in order, into batches that stay within both limits. An item that is too large for any is a batch of its own. */
+export function* batchesOf<T>(
+  items: Iterable<T>,
+  { maxItems = Infinity, maxBytes }: { maxItems?: number; maxBytes: number },
+  bytesOf: (item: T) => number,
+): Generator<T[]> {
+  let batch: T[] = [];
+  let bytes = 0;
+  for (const item of items) {
+    const size = bytesOf(item);
+    if (batch.length >= maxItems || (batch.length > 0 && bytes + size > maxBytes)) {
+      yield batch;
+      [batch, bytes] = [[], 0];
+    }
+    batch.push(item);
+    bytes += size;
+  }
+  if (batch.length > 0) yield batch;
 }

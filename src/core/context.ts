@@ -59,22 +59,23 @@ export function journalledContext(context: Context, used: Iterable<string> = [])
   return JSON.parse(checkNote("The context", json));
 }
 
-/** The same fields. It adds the name of each one that is read to `used`. */
-export function watched<Fields extends Context>(fields: Fields, used: Set<string>): Fields {
-  return new Proxy(fields, {
-    get: (_, field) => (typeof field === "string" && used.add(field) ? fields[field] : undefined),
-  });
+/** The same object, whose fields are all read through `read`. */
+export function intercepted<Fields extends Context>(fields: Fields, read: (field: string) => unknown): Fields {
+  return new Proxy(fields, { get: (_, field) => (typeof field === "string" ? read(field) : undefined) });
 }
 
-/** As `watched`, but reading an absent field is an error. */
-export function identityOf(context: Context, used: Set<string>): Identity {
-  return new Proxy({ ...context } as Identity, {
-    get(fields, field) {
-      if (typeof field !== "string") return undefined;
-      used.add(field);
-      if (Object.hasOwn(fields, field)) return fields[field];
-      throw new CairnError("missing_identity", { hint: `The application must set ${field} in the context.` });
-    },
+/** The same fields. It adds the name of each one that is read to `used`. */
+export function watched<Fields extends Context>(fields: Fields, used: Set<string>): Fields {
+  return intercepted(fields, (field) => used.add(field) && fields[field]);
+}
+
+/** As `watched`, but an absent field reads as `standIn`. Without one, reading it is `missing_identity`. */
+export function identityOf(context: Context, used = new Set<string>(), standIn?: string): Identity {
+  return intercepted({ ...context } as Identity, (field) => {
+    used.add(field);
+    if (Object.hasOwn(context, field)) return context[field];
+    if (standIn !== undefined) return standIn;
+    throw new CairnError("missing_identity", { hint: `The application must set ${field} in the context.` });
   });
 }
 

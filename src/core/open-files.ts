@@ -1,4 +1,4 @@
-import { Backoff } from "./concurrency.ts";
+import { retry } from "./concurrency.ts";
 import { systemCode } from "./errors.ts";
 
 const IN_USE_CODES = ["EPERM", "EACCES", "EBUSY"];
@@ -8,15 +8,8 @@ const PATIENCE_MS = 5000;
  * Runs a rename or a removal. Windows refuses those while a reader or a virus scanner has the file open, which seldom
  * lasts, so there it is tried again for a few seconds.
  */
-export async function whenNotInUse<T>(operation: () => T): Promise<T> {
-  let backoff: Backoff | undefined;
-  for (;;) {
-    try {
-      return operation();
-    } catch (error) {
-      if (process.platform !== "win32" || !IN_USE_CODES.includes(systemCode(error) ?? "")) throw error;
-      backoff ??= new Backoff(PATIENCE_MS);
-      if (!(await backoff.wait())) throw error;
-    }
-  }
+export function whenNotInUse<T>(operation: () => T): Promise<T> {
+  const when = (error: unknown): boolean =>
+    process.platform === "win32" && IN_USE_CODES.includes(systemCode(error) ?? "");
+  return retry(operation, { when, timeoutMs: PATIENCE_MS });
 }

@@ -76,5 +76,5 @@ export async function runNative(view: View, request: CommandRequest): Promise<Co
   // A command may end this process, so the journal has it first.
   await view.ledger.flush();
   const { context } = view.options;
-  return shell.run({ ledger: view.ledger, context, identity: identityOf(context, new Set()), root }, request);
+  return shell.run({ ledger: view.ledger, context, identity: identityOf(context), root }, request);
 }

@@ -104,9 +104,7 @@ export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
 /** Where a backend leads callers who have these ids, whatever their other fields. Nothing if not into the store. */
 export function patternOf({ ledger }: Setup, route: Route, backend: Backend, ids: Owner): Pattern | undefined {
   const context = { tenantId: ANY, userId: ANY, threadId: ANY, runId: ANY, ...parseContext(ids) };
-  const identity = new Proxy(identityOf(context, new Set()), {
-    get: (fields, field: string) => (field in context ? fields[field] : ANY),
-  });
+  const identity = identityOf(context, undefined, ANY);
   try {
     const { space } = backend.open({ ledger, context, identity, root: route.template });
     const { kind, namespace } = parseSpaceId(space.id);

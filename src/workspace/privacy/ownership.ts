@@ -1,7 +1,7 @@
 // Whether a place is a subject's own. It is only if a route, its record or the caller says so, and nothing says
 // otherwise. One that merely looks like theirs is left, with the reason.
 import { choicesOf, chosenOf } from "../../backends/choice.ts";
-import { type Context, fillTemplate, type Identity, type IdField, isIdField } from "../../core/context.ts";
+import { type Context, fillTemplate, type IdField, identityOf, isIdField, parseContext } from "../../core/context.ts";
 import { parseSpaceId, type SpaceId, spaceId } from "../../ledger/format/keys.ts";
 import type { Head } from "../../ledger/format/records.ts";
 import { belongsTo, differ, type Owner, type Party } from "../../ledger/space.ts";
@@ -63,7 +63,7 @@ export function claimOf(owner: Owner | undefined = {}, { field }: Subject): Clai
 
 /** The names that lead to a folder or a prefix. They are in lower case, because a disk may ignore case. */
 function namesOf(place: string, context: Context): string[] {
-  const identity = new Proxy({} as Identity, { get: (_, field: string) => context[field] ?? ANY });
+  const identity = identityOf(parseContext(context), undefined, ANY);
   return fillTemplate(place, identity).toLowerCase().split(/[/\\]/).filter(Boolean);
 }
 
