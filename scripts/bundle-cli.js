@@ -2,7 +2,7 @@
 //
 // The modules that every command needs become one file, and each of them is replaced by a file that re-exports its
 // part. So there is still one copy of every class, whether it is reached from the command, a config or an application.
-import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { chmodSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
 import { dirname, join, relative, resolve, sep } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -68,13 +68,16 @@ async function bundle(outfile, input, isInside) {
     minifyWhitespace: true,
     minifySyntax: true,
     lineLimit: 120,
+    // With `node --enable-source-maps`, a stack trace names the TypeScript files.
+    sourcemap: "linked",
+    sourcesContent: false,
     banner: { js: PRELUDE },
     plugins: [boundary(dirname(outfile), isInside, licences)],
   });
   const notices = [...licences].map(
     (name) => `\n/*! Includes ${name}:\n\n${readFileSync(join(root, "node_modules", name, INLINED[name]), "utf8")}*/\n`,
   );
-  writeFileSync(outfile, outputFiles[0].text + notices.join(""));
+  for (const { path, text } of outputFiles) writeFileSync(path, path === outfile ? text + notices.join("") : text);
 }
 
 /** Our modules that the entry points load at once, each with the names that it exports. */
@@ -99,11 +102,13 @@ const everything = modules.map(({ file }, index) =>
   reexport(index, specifier(dist, file), (name, alias) => `${name} as ${alias}`),
 );
 await bundle(library, { stdin: { contents: everything.join(""), resolveDir: dist } }, isJoined);
-for (const [index, { file }] of modules.entries())
+for (const [index, { file }] of modules.entries()) {
   writeFileSync(
     file,
     reexport(index, specifier(dirname(file), library), (name, alias) => `${alias} as ${name}`),
   );
+  rmSync(`${file}.map`);
+}
 
 // SQLite stays apart from the library, which loads no database driver. An action is in the command's file, and is
 // evaluated only when it runs. What else is loaded on demand, such as the servers, stays where it is.

@@ -107,8 +107,6 @@ export interface TextQuery extends WalkQuery {
   literals: Literals;
   /** ASCII letters in the literals match either case. */
   ignoreCase: boolean;
-  /** May be given candidates as they turn up, so that they are read while the search for others goes on. */
-  lookAhead?(candidates: readonly Candidate[]): Promise<void>;
 }
 
 /** A file that grep has to look at. */

@@ -1,9 +1,8 @@
-import { dirname, extname } from "node:path";
+import { accessSync, constants, existsSync, mkdirSync } from "node:fs";
+import { dirname, extname, join } from "node:path";
 import { pathToFileURL } from "node:url";
-import { runInThisContext } from "node:vm";
 import { isPlainObject } from "../core/arguments.ts";
-import { lazyModule, onFirstUse } from "../core/lazy.ts";
-import { cacheFolder, compiledOnce } from "./compile-cache.ts";
+import { lazyModule } from "../core/lazy.ts";
 
 // Required, because jiti's ES module entry takes longer to load.
 const jiti = lazyModule<typeof import("jiti")>("jiti");
@@ -11,8 +10,6 @@ const manifest = lazyModule<{ exports: Record<string, { default?: string }> }>("
 
 const LEADING_COMMENTS = /^(?:\s|\/\/.*\n|\/\*[\s\S]*?\*\/)*/;
 const NEEDS_A_LOADER = /\b(?:import|require|module|exports|__dirname|__filename)\b|\bfrom\s*["']/;
-const COMPILED_IMPORT = /\bjitiImport\("([^"]+)"\)/g;
-const COMPILED_NEEDS_A_LOADER = /\b(?:require|module|import\.meta|__dirname|__filename)\b|jiti/i;
 
 /** The running copy of cairnfs and its subpaths, each loaded when a config asks for it. */
 function ownModules(): Record<string, unknown> {
@@ -25,29 +22,26 @@ function ownModules(): Record<string, unknown> {
   return modules;
 }
 
-/** Whether compiled code needs nothing of its loader but these modules. */
-function needsOnly(modules: Record<string, unknown>, code: string): boolean {
-  const rest = code.replace(COMPILED_IMPORT, (call, name: string) => (Object.hasOwn(modules, name) ? "" : call));
-  return !COMPILED_NEEDS_A_LOADER.test(rest);
+/** Where jiti may keep what it compiles. That may hold a password, so only its owner can read the folder. */
+function cacheFolder(folder: string): string | false {
+  const parent = [".cairnfs", "node_modules"].map((name) => join(folder, name)).find(existsSync);
+  if (!parent) return false;
+  const cache = join(parent, ".cairnfs-cache");
+  try {
+    mkdirSync(cache, { recursive: true, mode: 0o700 });
+    accessSync(cache, constants.W_OK);
+    return cache;
+  } catch {
+    return false;
+  }
 }
 
-async function runCompiled(file: string, code: string, modules: Record<string, unknown>): Promise<object> {
-  const exports = {};
-  const run = runInThisContext(`(async function (exports, jitiImport) {${code}\n})`, { filename: file });
-  await run(exports, (name: string) => modules[name]);
-  return exports;
-}
-
-/** Loading jiti takes a sixth of a command's time, and its compiler more than all of it, so each is put off. */
+/** Loading jiti takes a sixth of a command's time, so plain JavaScript without imports goes straight to Node. */
 function load(file: string, text: string): unknown {
   if (/\.m?js$/.test(file) && !NEEDS_A_LOADER.test(text.replace(LEADING_COMMENTS, "")))
     return import(`data:text/javascript,${encodeURIComponent(`${text}\n//# sourceURL=${pathToFileURL(file)}`)}`);
-  const [cache, modules] = [cacheFolder(dirname(file)), ownModules()];
-  const loader = onFirstUse(() => jiti().createJiti(file, { fsCache: cache, virtualModules: modules }));
-  const compile = (): string => loader().transform({ source: text, filename: file, ts: /ts$/.test(file), async: true });
-  const code = cache && compiledOnce(cache, file, text, compile);
-  if (code && needsOnly(modules, code)) return runCompiled(file, code, modules);
-  return loader().evalModule(text, { filename: file, async: true, forceTranspile: true });
+  const loader = jiti().createJiti(file, { fsCache: cacheFolder(dirname(file)), virtualModules: ownModules() });
+  return loader.evalModule(text, { filename: file, async: true, forceTranspile: true });
 }
 
 /**

@@ -2,16 +2,7 @@
 import { execFileSync, execSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import {
-  copyFileSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  symlinkSync,
-  truncateSync,
-  writeFileSync,
-} from "node:fs";
+import { copyFileSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -128,6 +119,20 @@ test("a config gets the command's own classes, by any way in, and neither its no
   expect([(await cairnfs(folder, "ls")).code, (await cairnfs(folder, "cat /x")).code]).toEqual([0, 4]);
 });
 
+test("a stack trace of the bundled command leads to the source", async () => {
+  const folder = scratchFolder();
+  writeFileSync(
+    join(folder, "cairnfs.config.ts"),
+    `import { StoreBackend } from "cairnfs";
+     try { new StoreBackend({}); } catch (error) { console.error(error.stack); }
+     export default { store: "memory:" };`,
+  );
+  const { err } = await cairnfs(folder, "ls", { env: { NODE_OPTIONS: "--enable-source-maps" } });
+  const source = readFileSync(inProject("src/backends/store/store-backend.ts"), "utf8").split("\n");
+  const [, line] = /store-backend\.ts:(\d+)/.exec(err);
+  expect(source[line - 1]).toContain("A StoreBackend needs a namespace");
+});
+
 test("a cached config is run afresh by each command, and follows its file", async () => {
   const folder = scratchFolder();
   mkdirSync(join(folder, ".cairnfs"));
@@ -141,8 +146,6 @@ test("a cached config is run afresh by each command, and follows its file", asyn
   const listed = async (env) => (await cairnfs(folder, "ls", { env })).out;
   configure("process.env.ROUTE");
   expect([await listed({ ROUTE: "/a/" }), await listed({ ROUTE: "/b/" })]).toEqual(["/a/\n", "/b/\n"]);
-  truncateSync(join(folder, ".cairnfs/.cairnfs-cache/cairnfs.config.ts.compiled"), 100);
-  expect(await listed({ ROUTE: "/c/" })).toBe("/c/\n");
   configure('require("node:path").posix.join("/", "d/")');
   expect([await listed(), await listed()]).toEqual(["/d/\n", "/d/\n"]);
   configure("(");

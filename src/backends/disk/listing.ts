@@ -163,21 +163,13 @@ export class DiskListing {
     return found;
   }
 
-  async #ripgrep(
-    folder: string,
-    mode: string[],
-    query: WalkQuery & Pick<TextQuery, "lookAhead">,
-  ): Promise<{ found: Located[]; complete: boolean }> {
+  async #ripgrep(folder: string, mode: string[], query: WalkQuery): Promise<{ found: Located[]; complete: boolean }> {
     const found: Located[] = [];
     const options = { gitignore: this.#honoursGitignore(query), signal: query.signal };
-    const complete = await ripgrep(folder, mode, options, async (names) => {
-      const accepted = names.flatMap((name) => {
-        const hostPath = join(folder, name);
-        const path = this.#root.pathOf(hostPath);
-        return path && query.accept(path) ? { path, hostPath } : [];
-      });
-      found.push(...accepted);
-      await query.lookAhead?.(accepted);
+    const complete = await ripgrep(folder, mode, options, (name) => {
+      const hostPath = join(folder, name);
+      const path = this.#root.pathOf(hostPath);
+      if (path && query.accept(path)) found.push({ path, hostPath });
     });
     return { found, complete };
   }

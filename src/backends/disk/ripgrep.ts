@@ -22,7 +22,7 @@ export async function ripgrep(
   folder: string,
   mode: string[],
   { gitignore, signal }: { gitignore: boolean; signal: AbortSignal | undefined },
-  take: (names: string[]) => unknown,
+  take: (name: string) => void,
 ): Promise<boolean> {
   const [{ spawn }, { rgPath }] = await loadTools();
   const ignoring = gitignore
@@ -45,7 +45,7 @@ export async function ripgrep(
     for await (const chunk of child.stdout.setEncoding("utf8")) {
       const names = (unfinished + chunk).split("\0");
       unfinished = names.pop() as string;
-      await take(names);
+      for (const name of names) take(name);
     }
   }
   const [code] = await Promise.all([status, readNames()]);

@@ -179,10 +179,7 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
-    const narrowed = this.#files.candidates?.(this.#inner(directory), {
-      ...this.#innerQuery(directory, query),
-      lookAhead: async (found) => query.lookAhead?.(found.map(({ path }) => ({ path: this.#outer(path) }))),
-    });
+    const narrowed = this.#files.candidates?.(this.#inner(directory), this.#innerQuery(directory, query));
     return narrowed ? this.#outerEntries(narrowed) : this.walk(directory, query);
   }
 

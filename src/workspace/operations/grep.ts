@@ -79,7 +79,6 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
         ...scan.queryFor(mount),
         literals,
         ignoreCase,
-        lookAhead: (proposed) => inspector.lookAhead(volume, proposed, limit + 1),
       })) {
         if (binary) scan.skipped.push(path);
         else files.push({ path, state, volume });

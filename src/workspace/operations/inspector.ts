@@ -1,5 +1,5 @@
 import type { Candidate, FileState, Volume } from "../../backends/backend.ts";
-import { chunksOf, type Pacer } from "../../core/concurrency.ts";
+import type { Pacer } from "../../core/concurrency.ts";
 import type { Path } from "../../core/path.ts";
 import { asUtf8 } from "../../core/text.ts";
 import type { LineMatcher, Matches } from "../../text/line-matcher.ts";
@@ -8,37 +8,17 @@ import { type LineMatch, Tally } from "../../text/matched-lines.ts";
 /** `skipped`: it is not text, too large or unreadable. `tooCostly`: see `Matches`. Nothing: no line matches. */
 export type Finding = { result: LineMatch[]; state: FileState } | "skipped" | "tooCostly" | undefined;
 
-const FILES_AHEAD = 32;
-
 /** Finds one grep's matches in files, and reads each file once. */
 export class Inspector {
   readonly #matcher: LineMatcher;
   readonly #context: number;
   readonly #findings = new Map<Path, Finding>();
   readonly #pacer: Pacer;
-  readonly #ahead = new Tally();
-  #failedAhead = false;
 
   constructor(matcher: LineMatcher, context: number, pacer: Pacer) {
     this.#matcher = matcher;
     this.#context = context;
     this.#pacer = pacer;
-  }
-
-  /**
-   * For files that are proposed before the order of all is known. It stops once they alone would fill the answer.
-   * It never fails: the answer may not need the file, and otherwise `findingsIn` reads it again.
-   */
-  async lookAhead(volume: Volume, files: readonly Candidate[], limit: number): Promise<void> {
-    for (const batch of chunksOf(files, FILES_AHEAD)) {
-      if (this.#failedAhead || this.#ahead.fills(limit)) return;
-      try {
-        for (const finding of await this.findingsIn(volume, batch, limit))
-          if (typeof finding === "object") for (const match of finding.result) this.#ahead.add(match);
-      } catch {
-        this.#failedAhead = true;
-      }
-    }
   }
 
   /** What is known of a file so far, without reading it. */
