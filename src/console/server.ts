@@ -6,7 +6,7 @@ import { invalidArgument } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { checkSite, type Listening, type ListenOptions, listen, requireToken, tokenTable } from "../http/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
-import { Desk } from "./api/desk.ts";
+import { OperatorSession } from "./api/operator-session.ts";
 import { apiRoutes } from "./api/routes.ts";
 import { loadAssets } from "./assets.ts";
 import { randomSecret, SignInCodes } from "./sign-in.ts";
@@ -49,7 +49,7 @@ export async function startConsole(workspace: Workspace, options: ConsoleOptions
     throw invalidArgument("The console's token needs at least 16 printable ASCII characters, without spaces.");
   if (typeof operator !== "string" || operator.trim() === "") throw invalidArgument("The operator needs a name.");
 
-  const desk = new Desk(workspace, operator, parseContext(options.context ?? {}));
+  const session = new OperatorSession(workspace, operator, parseContext(options.context ?? {}));
   const assets = await loadAssets();
   const codes = new SignInCodes();
   const app = new Hono();
@@ -66,7 +66,7 @@ export async function startConsole(workspace: Workspace, options: ConsoleOptions
     (c) => c.json({ token }),
   );
   app.use("/api/*", requireToken(tokenTable([[token, operator]])));
-  app.route("/api", apiRoutes(desk));
+  app.route("/api", apiRoutes(session));
   for (const [name, bytes] of assets) {
     const headers = { "content-type": `${mimeTypeOf(name, true)}; charset=utf-8` };
     app.get(name === "index.html" ? "/" : `/${name}`, (c) => c.body(bytes as Uint8Array<ArrayBuffer>, 200, headers));

@@ -5,8 +5,11 @@ import { hasCode, invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { startOfLine, startOfNextLine } from "../core/lines.ts";
 import { anyCaseProgram, regexProgram, tokensOf } from "../core/regex.ts";
-import type { Literals } from "../ledger/format/signature.ts";
-import { isSoughtInAnyCase, type Seeker, seekerFor } from "../workspace/operations/seekers.ts";
+import { isSoughtInAnyCase, type Seeker, seekerFor } from "./seekers.ts";
+
+/** Strings that a matching text must hold. Any one of the alternatives will do; an alternative needs all of its strings. */
+export type Literals = readonly (readonly string[])[];
+
 import { LEAD_CHARS, type LineMatch, MAX_LINE_CHARS, MatchedLines } from "./matched-lines.ts";
 
 /** What the pattern may cost for each byte that it reads. Most need next to nothing, and `".{0,100}": 1` on JSON about 100. */

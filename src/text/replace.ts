@@ -5,7 +5,7 @@ import { CairnError } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { CARRIAGE_RETURN, countLines, countNewlines, NEWLINE, skipLines } from "../core/lines.ts";
 import { asBuffer, encode, UTF8 } from "../core/text.ts";
-import { rewriteAsUtf8 } from "../workspace/operations/rewriting.ts";
+import { rewriteAsUtf8 } from "./rewrite.ts";
 
 export interface Replacement {
   oldText: string;

@@ -9,7 +9,7 @@ import type { Attributes } from "../../ledger/format/records.ts";
 import type { Candidate, Listed, TextQuery, WalkQuery } from "../backend.ts";
 import type { PlainChange, PlainFile, PlainFiles, PlainStat } from "../mirror/plain.ts";
 import { attributesOf, FolderMaker } from "./attributes.ts";
-import { changeFiles, respell } from "./changing.ts";
+import { changeFiles, respell } from "./changes.ts";
 import { checkMayEmpty, checkNamesFit } from "./checks-ahead.ts";
 import { isEmptyFolder } from "./entries.ts";
 import { diskError, unlessMissing } from "./host-errors.ts";

@@ -1,7 +1,7 @@
 import { z } from "zod";
 import type { ApprovalRequest } from "../../workspace/approvals/approvals.ts";
 import type { Approval } from "../protocol.ts";
-import type { Handlers } from "./desk.ts";
+import type { Handlers } from "./operator-session.ts";
 
 const withoutDiff = ({ diff: _, ...request }: ApprovalRequest): Approval => request;
 
@@ -17,7 +17,7 @@ export const approvalHandlers: Handlers<"approvals" | "approval" | "decide"> = {
         .map(withoutDiff);
     },
   },
-  approval: { input: z.object({ id: z.string() }), run: (desk, { id }) => desk.workspace.approvals.get(id) },
+  approval: { input: z.object({ id: z.string() }), run: (session, { id }) => session.workspace.approvals.get(id) },
   decide: {
     input: z.object({ id: z.string(), approve: z.boolean(), reason: z.string() }),
     async run({ workspace: { approvals }, operator }, { id, approve, reason }) {

@@ -9,7 +9,7 @@ import { unifiedDiff } from "../../text/diff.ts";
 import { viewOf } from "../../workspace/files.ts";
 import { readEvent } from "../../workspace/operations/read.ts";
 import type { Content, FileAddress, Source } from "../protocol.ts";
-import { type Desk, positive, source, who } from "./desk.ts";
+import { type OperatorSession, positive, source, who } from "./operator-session.ts";
 
 const MAX_TEXT_CHARS = 2_000_000;
 
@@ -29,9 +29,9 @@ export function unlessGone<T>(lookup: Promise<T>): Promise<T | undefined> {
   });
 }
 
-export function encodingAt(desk: Desk, { as, path }: FileAddress): string {
+export function encodingAt(session: OperatorSession, { as, path }: FileAddress): string {
   try {
-    return viewOf(desk.browse(as)).tree.mountOf(parsePath(path))?.volume?.encoding ?? UTF8;
+    return viewOf(session.browse(as)).tree.mountOf(parsePath(path))?.volume?.encoding ?? UTF8;
   } catch (error) {
     // The journal outlives routes, and the context fields that rules once did without.
     if (hasCode(error, "missing_identity")) return UTF8;
@@ -40,31 +40,40 @@ export function encodingAt(desk: Desk, { as, path }: FileAddress): string {
 }
 
 /** `null` if that version is a deletion. */
-async function journalledBytes(desk: Desk, file: JournalledFile, version: number): Promise<Uint8Array | null> {
-  const { ledger } = desk.workspace.store;
+async function journalledBytes(
+  session: OperatorSession,
+  file: JournalledFile,
+  version: number,
+): Promise<Uint8Array | null> {
+  const { ledger } = session.workspace.store;
   const { kind, namespace, key } = file.source;
   const [path, space] = [parsePath(file.path), spaceId(kind, namespace)];
   const past = await readVersion(ledger, space, key, version);
   if (!past) throw new CairnError("not_found", { path, hint: `Version ${version} is no longer kept.` });
-  const reader = viewOf(desk.browse(file.as)).with({ admin: true });
+  const reader = viewOf(session.browse(file.as)).with({ admin: true });
   if (past.bytes) await reader.note([readEvent("read", path, space, key, version)]);
   return past.bytes;
 }
 
-export async function bytesAt(desk: Desk, file: FileAddress): Promise<Uint8Array> {
+export async function bytesAt(session: OperatorSession, file: FileAddress): Promise<Uint8Array> {
   const { as, path, version, source } = file;
-  if (!source || version === undefined) return desk.browse(as).readBytes(path, { version });
-  const bytes = await journalledBytes(desk, { ...file, source }, version);
+  if (!source || version === undefined) return session.browse(as).readBytes(path, { version });
+  const bytes = await journalledBytes(session, { ...file, source }, version);
   if (!bytes) throw new CairnError("not_found", { path, hint: `Version ${version} is its deletion.` });
   return bytes;
 }
 
 /** Version 0 is "no file". */
-export async function journalledDiff(desk: Desk, file: JournalledFile, from: number, to: number): Promise<string> {
+export async function journalledDiff(
+  session: OperatorSession,
+  file: JournalledFile,
+  from: number,
+  to: number,
+): Promise<string> {
   const [before = null, after = null] = await Promise.all(
-    [from, to].map((version) => (version === 0 ? null : journalledBytes(desk, file, version))),
+    [from, to].map((version) => (version === 0 ? null : journalledBytes(session, file, version))),
   );
-  return unifiedDiff(file.path, before, after, encodingAt(desk, file));
+  return unifiedDiff(file.path, before, after, encodingAt(session, file));
 }
 
 export function contentOf(name: string, bytes: Uint8Array, encoding: string): Content {

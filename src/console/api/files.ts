@@ -6,8 +6,8 @@ import { parseSpaceId } from "../../ledger/format/keys.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Child, Input, Layout, Output } from "../protocol.ts";
 import { bytesAt, contentOf, encodingAt, fileAddress, unlessGone } from "./content.ts";
-import { type Desk, type Handlers, positive, who } from "./desk.ts";
 import { withLineEndingsOf } from "./line-endings.ts";
+import { type Handlers, type OperatorSession, positive, who } from "./operator-session.ts";
 
 const MAX_HITS = 500;
 const MAX_RANKED_HITS = 50;
@@ -32,18 +32,22 @@ function layoutOf(files: Files): Layout {
   };
 }
 
-function filesToChange(desk: Desk, purpose: string, { as, path, override = false }: z.infer<typeof change>): Files {
+function filesToChange(
+  session: OperatorSession,
+  purpose: string,
+  { as, path, override = false }: z.infer<typeof change>,
+): Files {
   // An override lifts a file's limits. It does not reveal what this agent may not see.
-  if (override) viewOf(desk.browse(as)).resolve(path);
-  return desk.change(as, purpose, { pastRules: override });
+  if (override) viewOf(session.browse(as)).resolve(path);
+  return session.change(as, purpose, { pastRules: override });
 }
 
-async function save(desk: Desk, input: Input<"save">): Promise<Output<"save">> {
+async function save(session: OperatorSession, input: Input<"save">): Promise<Output<"save">> {
   const { as, path, text, ifVersion } = input;
-  const files = filesToChange(desk, "edit", input);
+  const files = filesToChange(session, "edit", input);
   if (ifVersion === null) return files.write(path, text, { ifVersion });
   // As an edit, so that the byte order mark, the encoding, the expiry and a store item's shape all stay.
-  const original = (await desk.browse(as).read(path, { version: ifVersion })).text;
+  const original = (await session.browse(as).read(path, { version: ifVersion })).text;
   return files.edit(path, original, withLineEndingsOf(original, text), { ifVersion });
 }
 
@@ -53,8 +57,8 @@ function excerpt(line: string, query: string): string {
   return `${start > 0 ? "…" : ""}${line.slice(start, start + HIT_CHARS).trim()}`.toWellFormed();
 }
 
-async function search(desk: Desk, { as, query, mode }: Input<"search">): Promise<Output<"search">> {
-  const files = desk.browse(as);
+async function search(session: OperatorSession, { as, query, mode }: Input<"search">): Promise<Output<"search">> {
+  const files = session.browse(as);
   if (mode === "ranked") {
     const { hits } = await files.search(query, { limit: MAX_RANKED_HITS + 1 });
     const rows = hits.slice(0, MAX_RANKED_HITS).map(({ path, snippet }) => ({ path, text: excerpt(snippet, query) }));
@@ -74,11 +78,11 @@ async function search(desk: Desk, { as, query, mode }: Input<"search">): Promise
 export const fileHandlers: Handlers<
   "layout" | "ls" | "file" | "content" | "history" | "diff" | "search" | "save" | "restore" | "delete"
 > = {
-  layout: { input: z.object({ as: who }), run: (desk, { as }) => layoutOf(desk.browse(as)) },
+  layout: { input: z.object({ as: who }), run: (session, { as }) => layoutOf(session.browse(as)) },
   ls: {
     input: place.extend({ after: z.string().optional(), limit: positive }),
-    async run(desk, { as, path, after, limit }) {
-      const files = desk.browse(as);
+    async run(session, { as, path, after, limit }) {
+      const files = session.browse(as);
       const view = viewOf(files);
       const { entries, truncated } = await files.ls(path, { after, limit });
       const inherited = view.policy.limitsOn(view.resolve(path).path).join();
@@ -91,8 +95,8 @@ export const fileHandlers: Handlers<
   },
   file: {
     input: place,
-    async run(desk, { as, path }) {
-      const files = desk.browse(as);
+    async run(session, { as, path }) {
+      const files = session.browse(as);
       const view = viewOf(files);
       const [newest] = (await unlessGone(files.history(path, { limit: 1 }))) ?? [];
       const version = (await unlessGone(files.stat(path)))?.version ?? null;
@@ -101,18 +105,18 @@ export const fileHandlers: Handlers<
   },
   content: {
     input: fileAddress,
-    run: async (desk, file) => contentOf(file.path, await bytesAt(desk, file), encodingAt(desk, file)),
+    run: async (session, file) => contentOf(file.path, await bytesAt(session, file), encodingAt(session, file)),
   },
   history: {
     input: place.extend({ limit: positive }),
-    async run(desk, { as, path, limit }) {
-      const versions = await desk.browse(as).history(path, { limit: limit + 1 });
+    async run(session, { as, path, limit }) {
+      const versions = await session.browse(as).history(path, { limit: limit + 1 });
       return { rows: versions.slice(0, limit), more: versions.length > limit };
     },
   },
   diff: {
     input: place.extend({ from: z.int().min(0).optional(), to: positive }),
-    run: (desk, { as, path, from, to }) => desk.browse(as).diff(path, { from, to }),
+    run: (session, { as, path, from, to }) => session.browse(as).diff(path, { from, to }),
   },
   search: {
     input: z.object({ as: who, query: z.string().min(1), mode: z.enum(["text", "regex", "names", "ranked"]) }),
@@ -121,15 +125,15 @@ export const fileHandlers: Handlers<
   save: { input: change.extend({ text: z.string() }), run: save },
   restore: {
     input: change.extend({ version: positive }),
-    run: (desk, input) =>
-      filesToChange(desk, "restore", input).restore(input.path, input.version, { ifVersion: input.ifVersion }),
+    run: (session, input) =>
+      filesToChange(session, "restore", input).restore(input.path, input.version, { ifVersion: input.ifVersion }),
   },
   delete: {
     input: change.extend({ ifVersion: positive }),
-    async run(desk, input) {
+    async run(session, input) {
       const { as, path, ifVersion } = input;
-      if ((await desk.browse(as).stat(path)).type !== "file") throw new CairnError("is_directory", { path });
-      await filesToChange(desk, "delete", input).delete(path, { ifVersion });
+      if ((await session.browse(as).stat(path)).type !== "file") throw new CairnError("is_directory", { path });
+      await filesToChange(session, "delete", input).delete(path, { ifVersion });
       return {};
     },
   },

@@ -6,8 +6,8 @@ import { packageVersion } from "../../core/version.ts";
 import type { CallName, Failure } from "../protocol.ts";
 import { approvalHandlers } from "./approvals.ts";
 import { bytesAt, fileAddress } from "./content.ts";
-import type { Desk, Handlers } from "./desk.ts";
 import { fileHandlers } from "./files.ts";
+import type { Handlers, OperatorSession } from "./operator-session.ts";
 import { runHandlers } from "./runs.ts";
 import { storeHandlers } from "./store.ts";
 
@@ -40,18 +40,18 @@ async function inputOf<T>(c: Context, schema: z.ZodType<T>): Promise<T> {
   throw invalidArgument(problems.join(" "));
 }
 
-async function answer<Name extends CallName>(c: Context, desk: Desk, name: Name): Promise<Response> {
+async function answer<Name extends CallName>(c: Context, session: OperatorSession, name: Name): Promise<Response> {
   const handler = handlers[name];
-  const output = await handler.run(desk, await inputOf(c, handler.input));
+  const output = await handler.run(session, await inputOf(c, handler.input));
   return c.body(JSON.stringify(output), 200, { "content-type": "application/json" });
 }
 
 /** Everything is a POST, so that no path or id lands in a proxy's log and no page can embed an answer. */
-export function apiRoutes(desk: Desk): Hono {
+export function apiRoutes(session: OperatorSession): Hono {
   const api = new Hono();
-  for (const name of Object.keys(handlers) as CallName[]) api.post(`/${name}`, (c) => answer(c, desk, name));
+  for (const name of Object.keys(handlers) as CallName[]) api.post(`/${name}`, (c) => answer(c, session, name));
   api.post("/raw", async (c) => {
-    const bytes = await bytesAt(desk, await inputOf(c, fileAddress));
+    const bytes = await bytesAt(session, await inputOf(c, fileAddress));
     // Never the file's own type: a browser must have no reason to interpret what an agent wrote.
     const headers = { "content-type": "application/octet-stream", "content-disposition": "attachment" };
     return c.body(bytes as Uint8Array<ArrayBuffer>, 200, headers);

@@ -3,7 +3,7 @@ import { isPlainObject } from "../../core/arguments.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { UTF8 } from "../../core/text.ts";
 import { contentOf } from "./content.ts";
-import { type Handlers, positive } from "./desk.ts";
+import { type Handlers, positive } from "./operator-session.ts";
 
 const PREVIEW_CHARS = 200;
 const MAX_PAGE = 1000;

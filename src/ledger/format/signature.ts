@@ -1,3 +1,5 @@
+import type { Literals } from "../../text/line-matcher.ts";
+
 // The grep index: per file, a bit set of its hashed byte trigrams, with ASCII case folded.
 // It can only rule files out. The bit positions are part of the stored format.
 
@@ -9,8 +11,7 @@ const MIN_BYTES = 16;
 const MAX_FILL = 0.28;
 const FOLDED = Uint8Array.from({ length: 256 }, (_, byte) => (byte >= 65 && byte <= 90 ? byte + 32 : byte));
 
-/** Any one of the alternatives will do; an alternative needs all of its strings. */
-export type Literals = readonly (readonly string[])[];
+export type { Literals };
 
 /** A signature of 2^n bits uses the low n bits of this, so one hash serves every size. */
 function hashTrigram(trigram: number): number {

@@ -8,7 +8,7 @@ import type { CallName, Input, Output, Who } from "../protocol.ts";
 export type Handlers<Names extends CallName> = {
   [Name in Names]: {
     input: z.ZodType<Input<Name>>;
-    run(desk: Desk, input: Input<Name>): Output<Name> | Promise<Output<Name>>;
+    run(session: OperatorSession, input: Input<Name>): Output<Name> | Promise<Output<Name>>;
   };
 };
 
@@ -23,8 +23,8 @@ export const source = z.object({
 
 const newRunId = (purpose: string): string => `console-${purpose}-${randomBytes(6).toString("hex")}`;
 
-/** One operator's seat at a workspace. Whatever they do through it is journalled in their name. */
-export class Desk {
+/** One operator's use of the console. Whatever they do through it is journalled in their name. */
+export class OperatorSession {
   readonly workspace: Workspace;
   readonly operator: string;
   /** The identity to start with. */

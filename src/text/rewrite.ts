@@ -1,7 +1,7 @@
 import { isUtf8 } from "node:buffer";
-import { Pacer } from "../../core/concurrency.ts";
-import { CairnError } from "../../core/errors.ts";
-import { asBuffer, bomOf, decode, encode, encodeLike, sameBytes, UTF8 } from "../../core/text.ts";
+import { Pacer } from "../core/concurrency.ts";
+import { CairnError } from "../core/errors.ts";
+import { asBuffer, bomOf, decode, encode, encodeLike, sameBytes, UTF8 } from "../core/text.ts";
 
 const UTF8_BOM_BYTES = 3;
 

@@ -1,4 +1,4 @@
-import { ByteSearch } from "../../core/byte-search.ts";
+import { ByteSearch } from "../core/byte-search.ts";
 
 /** Finds the next place whose line is worth confirming. It is asked about one window of a text at a time. */
 export interface Seeker {
