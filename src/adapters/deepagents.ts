@@ -6,8 +6,8 @@ import { mimeTypeOf } from "../core/mime-type.ts";
 import { checkShellOptions, execute, outputText, type ShellOptions } from "../shell/execute.ts";
 import { fileContentOf } from "../store/values.ts";
 import { errorText, MAX_RESULT_CHARS } from "../tools/tool.ts";
-import { type Files, filesWith, viewOf } from "../workspace/files.ts";
-import { hasNativeShell } from "../workspace/gate/native-shell.ts";
+import { hasNativeShell, realPathOf } from "../workspace/about-files.ts";
+import { type Files, filesWith } from "../workspace/files.ts";
 import type { Entry, Listing } from "../workspace/operations/list.ts";
 import type { Written } from "../workspace/operations/write.ts";
 import { Workspace } from "../workspace/workspace.ts";
@@ -137,7 +137,7 @@ export function deepAgentsBackend(
   options: DeepAgentsBackendOptions = {},
 ): Required<BackendProtocolV2> {
   checkOptions(options, ["context", "shell"]);
-  const native = hasNativeShell(viewOf(source instanceof Workspace ? source.as() : source));
+  const native = hasNativeShell(source instanceof Workspace ? source.as() : source);
   const { shell = native } = options;
   const callersFiles = filesOfCaller(source, options);
 
@@ -252,6 +252,6 @@ export function deepAgentsBackend(
   }
 
   // With this, deepagents' own permission rules see through links on disk.
-  const realPath = async (path: string): Promise<string> => viewOf(callersFiles()).resolve(path).path;
+  const realPath = async (path: string): Promise<string> => realPathOf(callersFiles(), path);
   return Object.assign(backend, { [Symbol.for("deepagents.realpath")]: realPath });
 }

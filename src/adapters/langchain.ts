@@ -6,7 +6,8 @@ import { type PromptOptions, systemPrompt } from "../tools/prompt.ts";
 import { strictSchemaOf, withoutStrictNulls } from "../tools/strict-schema.ts";
 import { appliedResult, callTool, jsonSchemaOf, type Tool, type ToolResult } from "../tools/tool.ts";
 import { chosenTools, type ToolsOptions } from "../tools/toolset.ts";
-import { type Files, viewOf } from "../workspace/files.ts";
+import { checkFiles } from "../workspace/about-files.ts";
+import type { Files } from "../workspace/files.ts";
 import { parseMemoryOptions } from "../workspace/memory/options.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { filesForRun, filesOfCaller, type RunOptions } from "./deepagents/graph-run.ts";
@@ -21,7 +22,7 @@ export { filesForRun, type RunOptions };
  * `createDeepAgent`. It adds nothing to the graph's state, so no checkpoint holds a copy of the memory.
  */
 export function memoryMiddleware(source: Files | Workspace, options: PromptOptions & RunOptions = {}): AgentMiddleware {
-  if (!(source instanceof Workspace)) viewOf(source);
+  if (!(source instanceof Workspace)) checkFiles(source);
   parseMemoryOptions(options, ["onWarning", "context"]);
   const { context, ...promptOptions } = options;
   return createMiddleware({
@@ -63,7 +64,7 @@ export function langChainTools(
   source: Files | Workspace,
   options: ToolsOptions & RunOptions = {},
 ): StructuredToolInterface[] {
-  if (!(source instanceof Workspace)) viewOf(source);
+  if (!(source instanceof Workspace)) checkFiles(source);
   const callersFiles = filesOfCaller(source, options);
   return chosenTools(options, ["context"]).map((tool) => {
     const schema = jsonSchemaOf(tool);

@@ -2,8 +2,9 @@ import { type Tool as AgentTool, tool as agentTool, type RunContext, type RunToo
 import { type Call, PausedCalls } from "../tools/paused-calls.ts";
 import { jsonSchemaOf, type Tool, type ToolResult } from "../tools/tool.ts";
 import { chosenTools, type ToolsOptions } from "../tools/toolset.ts";
+import { mayAsk } from "../workspace/about-files.ts";
 import type { ApprovalRequest } from "../workspace/approvals/approvals.ts";
-import { type Files, viewOf } from "../workspace/files.ts";
+import type { Files } from "../workspace/files.ts";
 
 export * from "../tools/prompt.ts";
 export type { ToolsOptions } from "../tools/toolset.ts";
@@ -53,7 +54,7 @@ export function agentTools<Context = unknown>(
   source: Files | ((context: Context) => Files),
   options: ToolsOptions = {},
 ): AgentTool<Context>[] {
-  const mayAsk = typeof source === "function" || viewOf(source).policy.asks;
+  const mayPause = typeof source === "function" || mayAsk(source);
   const byRun = new WeakMap<RunContext, RunCalls>();
   const stateOf = (run: RunContext): RunCalls => {
     const state = byRun.get(run) ?? {
@@ -80,7 +81,7 @@ export function agentTools<Context = unknown>(
       },
       // Where it cannot be needed there is no function, since with one the SDK pauses on arguments that are not JSON.
       needsApproval:
-        mayAsk &&
+        mayPause &&
         tool.effect !== "read" &&
         ((run, input, callId) => stateOf(run).calls.needsApproval(tool, callOf(tool, run, input, callId))),
       async execute(input, context, details) {

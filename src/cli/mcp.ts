@@ -7,8 +7,8 @@ import { invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import { executeTool } from "../shell/index.ts";
 import { fileTools } from "../tools/index.ts";
+import { hasNativeShell } from "../workspace/about-files.ts";
 import { viewOf } from "../workspace/files.ts";
-import { hasNativeShell } from "../workspace/gate/native-shell.ts";
 import type { Workspace } from "../workspace/workspace.ts";
 import { ClosingStdioTransport } from "./mcp-stdio.ts";
 import { readTokensFile } from "./mcp-tokens.ts";
@@ -40,7 +40,7 @@ function checkFlags({ user, tenant, thread, field, admin }: GlobalOptions, optio
 
 async function serverOptions(workspace: Workspace, { shell, elicitation }: McpOptions): Promise<McpServerOptions> {
   if (!shell) return { elicitation };
-  const native = hasNativeShell(viewOf(workspace.as()));
+  const native = hasNativeShell(workspace.as());
   if (!native) await loadPeer("just-bash", () => import("just-bash"));
   return { elicitation, tools: [...fileTools, executeTool({ native })] };
 }

@@ -9,7 +9,6 @@ import { ancestorsOf, isWithin, type Path } from "../core/path.ts";
 import { foldCase } from "../core/spelling.ts";
 import { sameBytes } from "../core/text.ts";
 import type { Attributes } from "../ledger/format/records.ts";
-import type { Unstamped } from "../ledger/ledger.ts";
 import type { PlannedStep } from "../workspace/gate/plan.ts";
 import type { RuleSet } from "../workspace/gate/rules.ts";
 import { View } from "../workspace/gate/view.ts";
@@ -28,12 +27,6 @@ function unconditional(rules: RuleSet): RuleSet {
     rules(context, used).map((rule) =>
       rule.access === "deny" || rule.access === "read-only" ? rule : { ...rule, access: "read-write" },
     );
-}
-
-class DraftView extends View {
-  override note(events: readonly Unstamped[]): Promise<void> | undefined {
-    return super.note(events.filter((event) => event.version !== UNSAVED));
-  }
 }
 
 /** Outside the store, files are written before others are deleted, so a file and a directory cannot trade a name. */
@@ -79,9 +72,15 @@ export class Draft {
         open: (scope: Scope) => new DraftVolume(this, backend.open(scope)),
       },
     }));
-    this.view = new DraftView(
+    this.view = new View(
       { ...setup, routes, rules: unconditional(setup.rules), fileTurns: new KeyedQueue() },
-      { ...options, outOfSight: true, restrictions: options.restrictions?.map(unconditional) },
+      {
+        ...options,
+        outOfSight: true,
+        plansOnly: false,
+        journals: (event) => event.version !== UNSAVED && (options.journals?.(event) ?? true),
+        restrictions: options.restrictions?.map(unconditional),
+      },
     );
   }
 

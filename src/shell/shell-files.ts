@@ -9,11 +9,11 @@ import { checkMayChange } from "../workspace/gate/plan.ts";
 import { sameNameError } from "../workspace/gate/respelling.ts";
 import type { Mount } from "../workspace/gate/tree.ts";
 import type { Target, View } from "../workspace/gate/view.ts";
+import { carryOut } from "../workspace/operations/carry-out.ts";
 import { type Entry, ls } from "../workspace/operations/list.ts";
 import { aliasOf } from "../workspace/operations/members.ts";
 import { destinationOf, NothingToTransfer, remove, transfer } from "../workspace/operations/move.ts";
 import { openFile, readFile, stat } from "../workspace/operations/read.ts";
-import { carryOut } from "../workspace/operations/write.ts";
 import type { Draft } from "./draft.ts";
 
 /** One run of a grep that can only print lines with the needle. The index then keeps other files from it. */

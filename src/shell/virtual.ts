@@ -3,7 +3,7 @@ import { CairnError, hasCode } from "../core/errors.ts";
 import { ancestorsOf, type Path } from "../core/path.ts";
 import type { PlannedStep } from "../workspace/gate/plan.ts";
 import type { View } from "../workspace/gate/view.ts";
-import { carryOut } from "../workspace/operations/write.ts";
+import { carryOut } from "../workspace/operations/carry-out.ts";
 import { Draft } from "./draft.ts";
 import { CommandCalls } from "./file-calls.ts";
 import { interpret } from "./interpreters.ts";

@@ -1,7 +1,8 @@
 import { CairnError } from "../core/errors.ts";
-import { type ApprovalRequest, Approvals, type Decision } from "../workspace/approvals/approvals.ts";
+import { approvalsOf } from "../workspace/about-files.ts";
+import type { ApprovalRequest, Decision } from "../workspace/approvals/approvals.ts";
 import { pendingError } from "../workspace/approvals/requests.ts";
-import { type Files, viewOf } from "../workspace/files.ts";
+import type { Files } from "../workspace/files.ts";
 
 export interface Answer extends Decision {
   approved: boolean;
@@ -9,11 +10,6 @@ export interface Answer extends Decision {
 
 /** Puts a request to a person, by a way that the model cannot answer. Nothing leaves it pending. */
 export type AskPerson = (request: ApprovalRequest) => Promise<Answer | undefined> | Answer | undefined;
-
-export function approvalsOf(files: Files): Approvals {
-  const { setup, options } = viewOf(files);
-  return new Approvals(setup, options.graphFiles);
-}
 
 /** Resolves once the change is applied. A decision that was made elsewhere in the meantime outranks the answer. */
 export async function settleRequest(files: Files, id: string, askPerson: AskPerson): Promise<ApprovalRequest> {

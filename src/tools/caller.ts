@@ -1,5 +1,6 @@
 import { randomUUID } from "node:crypto";
-import { type Files, filesWith, viewOf } from "../workspace/files.ts";
+import { checkFiles } from "../workspace/about-files.ts";
+import { type Files, filesWith } from "../workspace/files.ts";
 import { type CallOptions, callTool, type Tool, type ToolResult } from "./tool.ts";
 
 /** Makes one model's calls. A person is asked about each, so calls that run together never share a request. */
@@ -8,7 +9,7 @@ export class Caller {
   #running = 0;
 
   constructor(files: Files) {
-    viewOf(files);
+    checkFiles(files);
     this.#files = files;
   }
 

@@ -1,13 +1,13 @@
 // Approvals for frameworks that ask whether a call needs one before they make it, pause, and come back later,
 // perhaps in another process. Tickets in the store tie the call to the request that the person was shown.
 // Some providers number their calls afresh in every reply, so an id alone never names a call.
+
 import { randomUUID } from "node:crypto";
 import { hasCode } from "../core/errors.ts";
-import { fingerprint } from "../core/hash.ts";
+import { approvalsOf, mayAsk, ticketFor } from "../workspace/about-files.ts";
 import type { ApprovalRequest, Approvals } from "../workspace/approvals/approvals.ts";
-import { type Files, filesWith, viewOf } from "../workspace/files.ts";
-import { approvalsOf, settleRequest } from "./approval.ts";
-import { rehearsalOf } from "./rehearsal.ts";
+import { type Files, filesWith } from "../workspace/files.ts";
+import { settleRequest } from "./approval.ts";
 import { appliedResult, callTool, failure, type Tool, type ToolResult } from "./tool.ts";
 
 export interface Call {
@@ -40,7 +40,7 @@ export class PausedCalls {
 
   /** Without an `ask` rule no call ever pauses. */
   get possible(): boolean {
-    return viewOf(this.#files).policy.asks;
+    return mayAsk(this.#files);
   }
 
   /** Changes no file. If the answer is yes, the request has been filed. */
@@ -50,7 +50,8 @@ export class PausedCalls {
     if (call.approval) return (await this.#requestIdOf(call)) !== undefined;
     if (await this.#stillWaits(call)) return true;
     // Two calls that make the same change get a request each, since they may get different answers.
-    const rehearsal = rehearsalOf(filesWith(this.#files, { call: randomUUID() }));
+    // What a rehearsal reads reaches no model, and the real call journals its own refusals.
+    const rehearsal = filesWith(this.#files, { call: randomUUID(), plansOnly: true, journals: () => false });
     const { approvalId } = await callTool(tool, rehearsal, call.input);
     if (approvalId) await this.#file(approvalId, call);
     return approvalId !== undefined;
@@ -95,8 +96,7 @@ export class PausedCalls {
 
   /** It leaves out the run, because a resumed run may have a new id. */
   #ticket(details: unknown[]): string {
-    const { space, context } = viewOf(this.#files).actor;
-    return fingerprint([space.id, context.threadId, JSON.stringify(details, inKeyOrder)]);
+    return ticketFor(this.#files, [this.#files.context.threadId, JSON.stringify(details, inKeyOrder)]);
   }
 
   #attach(requestId: string, ...details: unknown[]): Promise<string | undefined> {

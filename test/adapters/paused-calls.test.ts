@@ -5,7 +5,7 @@ import { aiTools, recordRejections, requestFor } from "cairnfs/ai-sdk";
 import { anthropicTools } from "cairnfs/anthropic";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
-import { approvalsOf } from "../../src/tools/approval.ts";
+import { approvalsOf } from "../../src/workspace/about-files.ts";
 import { allRequests, forgetRequest } from "../../src/workspace/approvals/requests.ts";
 import { viewOf } from "../../src/workspace/files.ts";
 import { aiSdkMessages, aiSdkModel, runAiSdk, runAnthropic, runOpenAi } from "../support/agents.ts";

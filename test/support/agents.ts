@@ -13,7 +13,7 @@ import * as openai from "cairnfs/openai-agents";
 import { createAgent } from "langchain";
 import { onTestFinished } from "vitest";
 import { ScriptedModel } from "../../examples/support/scripted-model.ts";
-import { approvalsOf } from "../../src/tools/approval.ts";
+import { approvalsOf } from "../../src/workspace/about-files.ts";
 
 setTracingDisabled(true);
 

@@ -2,7 +2,8 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import { GraphInterrupt, getConfig } from "@langchain/langgraph";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import { approvalsOf, settleRequest } from "../../tools/approval.ts";
+import { settleRequest } from "../../tools/approval.ts";
+import { approvalsOf, mayAsk, ticketFor } from "../../workspace/about-files.ts";
 import type { ApprovalRequest } from "../../workspace/approvals/approvals.ts";
 import { type Files, filesWith, viewOf } from "../../workspace/files.ts";
 import { GraphFiles, OutOfOrder } from "./graph-files.ts";
@@ -123,8 +124,8 @@ export function withInterrupt<T>(
   change: (files: Files) => Promise<T>,
 ): Promise<T | ApprovalRequest> {
   const task = currentTask();
-  if (!task?.__pregel_checkpointer || !viewOf(files).policy.asks) return change(files);
-  const ticket = fingerprint([viewOf(files).actor.space.id, task.thread_id, task.checkpoint_ns, details]);
+  if (!task?.__pregel_checkpointer || !mayAsk(files)) return change(files);
+  const ticket = ticketFor(files, [task.thread_id, task.checkpoint_ns, details]);
   const call: Call = { task, ticket, index: indexOfTask() };
   // This leaves out the checkpoint, so that a replay of the step finds the request that is still open.
   const own = filesWith(files, { call: fingerprint([task.thread_id, graphOf(task), call.index, details]) });

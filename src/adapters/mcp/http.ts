@@ -6,7 +6,7 @@ import { type Context, parseContext } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import type { Authenticate, Listening, ListenOptions, SiteOptions } from "../../http/guard.ts";
-import { viewOf } from "../../workspace/files.ts";
+import { mayAsk } from "../../workspace/about-files.ts";
 import { Workspace } from "../../workspace/workspace.ts";
 import { isBusy, type McpServerOptions, mcpServer } from "./server.ts";
 
@@ -79,7 +79,7 @@ class Sessions {
       sessionIdGenerator: randomUUID,
       maxRequestBodySize: maxRequestBytes,
       // A plain answer is faster. Only a question to the user needs a stream.
-      enableJsonResponse: !elicitation || !viewOf(files).policy.asks,
+      enableJsonResponse: !elicitation || !mayAsk(files),
       onsessioninitialized: (id) => this.#keep(caller, id, mcp, transport),
     });
     await mcp.connect(transport);

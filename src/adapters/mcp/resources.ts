@@ -12,7 +12,8 @@ import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
 import { mimeTypeOf } from "../../core/mime-type.ts";
 import { childToward, nameOf, type Path, parsePath, ROOT } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
-import { type Files, viewOf } from "../../workspace/files.ts";
+import { realPathOf } from "../../workspace/about-files.ts";
+import type { Files } from "../../workspace/files.ts";
 import type { Entry } from "../../workspace/operations/list.ts";
 
 const SCHEME = "cairnfs://";
@@ -35,7 +36,7 @@ function pathOf(uri: string): Path {
 async function* filesAfter(files: Files, directory: Path, cursor?: Path): AsyncGenerator<Entry> {
   try {
     // A link would show files twice, or lead round in a circle.
-    if (viewOf(files).resolve(directory).path !== directory) return;
+    if (realPathOf(files, directory) !== directory) return;
     let after: string | undefined = cursor && childToward(directory, cursor);
     if (after !== cursor) yield* filesAfter(files, after as Path, cursor);
     for (let more = true; more;) {

@@ -4,8 +4,8 @@ import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { packageVersion } from "../../core/version.ts";
 import { Caller } from "../../tools/caller.ts";
 import { type AskPerson, fileTools, type Tool, type ToolResult } from "../../tools/index.ts";
-import { type Files, filesWith, viewOf } from "../../workspace/files.ts";
-import { hasNativeShell } from "../../workspace/gate/native-shell.ts";
+import { hasNativeShell } from "../../workspace/about-files.ts";
+import { type Files, filesWith } from "../../workspace/files.ts";
 import { serveResources } from "./resources.ts";
 
 export interface McpServerOptions {
@@ -74,7 +74,7 @@ export function mcpServer(files: Files, options: McpServerOptions = {}): McpServ
       readOnlyHint: effect === "read",
       destructiveHint: effect === "change",
       idempotentHint: idempotent,
-      openWorldHint: name === "execute" && hasNativeShell(viewOf(files)),
+      openWorldHint: name === "execute" && hasNativeShell(files),
     };
     mcp.registerTool(
       name,

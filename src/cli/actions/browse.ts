@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { nameOf, type Path } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
+import { realPathOf } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Entry } from "../../workspace/operations/list.ts";
 import type { Written } from "../../workspace/operations/write.ts";
@@ -54,7 +55,7 @@ async function* branchesOf(files: Files, directory: string, depth: number, stem 
 
 export async function tree(call: Invocation, [path = "/"]: [string?], { depth }: { depth?: number }): Promise<void> {
   const { files } = await call.open();
-  const root = viewOf(files).resolve(path).path;
+  const root = realPathOf(files, path);
   const branches = await Array.fromAsync(branchesOf(files, root, depth ?? Infinity));
   const routes = new Map(files.folders().map(({ path, kind, limits }) => [path, [kind, ...limits].join(", ")]));
   const routeOf = (at: string): Span[] => (routes.has(at) ? [[`  (${routes.get(at)})`, "dim"]] : []);
@@ -75,7 +76,7 @@ export async function readVersioned(
 ): Promise<Written & { bytes: Buffer }> {
   const version = wanted ?? (await files.stat(named)).version;
   const bytes = asBuffer(await files.readBytes(named, { version }));
-  return { path: viewOf(files).resolve(named).path, version: version as number, bytes };
+  return { path: realPathOf(files, named), version: version as number, bytes };
 }
 
 async function textForTerminal(files: Files, path: string, version: number | undefined): Promise<string> {

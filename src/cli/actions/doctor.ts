@@ -1,6 +1,7 @@
 import { chosenOf } from "../../backends/choice.ts";
 import { showUrl } from "../../config/store-url.ts";
 import { keys, parseSpaceId } from "../../ledger/format/keys.ts";
+import { limitsOn } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Access } from "../../workspace/gate/rules.ts";
 import type { Mount } from "../../workspace/gate/tree.ts";
@@ -38,7 +39,7 @@ async function checkRoute(files: Files, admin: Files, mount: Mount): Promise<[Ro
   const { kind, namespace } = parseSpaceId(volume.space.id);
   const where =
     kind === "mirror" ? { place: chosenOf(route.backend, files.context).place?.replace(/^disk:/, "") } : { namespace };
-  const report = { ...known, kind: volume.kind, ...where, limits: viewOf(files).policy.limitsOn(root) };
+  const report = { ...known, kind: volume.kind, ...where, limits: limitsOn(files, root) };
   try {
     await admin.ls(root, { limit: 1 });
     return [{ ...report, status: "ok" }];

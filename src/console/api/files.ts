@@ -3,6 +3,7 @@ import { CairnError } from "../../core/errors.ts";
 import { escapeGlob } from "../../core/glob.ts";
 import type { Path } from "../../core/path.ts";
 import { parseSpaceId } from "../../ledger/format/keys.ts";
+import { limitsOn, realPathOf } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Child, Input, Layout, Output } from "../protocol.ts";
 import { bytesAt, contentOf, encodingAt, fileAddress, unlessGone } from "./content.ts";
@@ -38,7 +39,7 @@ function filesToChange(
   { as, path, override = false }: z.infer<typeof change>,
 ): Files {
   // An override lifts a file's limits. It does not reveal what this agent may not see.
-  if (override) viewOf(session.browse(as)).resolve(path);
+  if (override) realPathOf(session.browse(as), path);
   return session.change(as, purpose, { pastRules: override });
 }
 
@@ -83,11 +84,10 @@ export const fileHandlers: Handlers<
     input: place.extend({ after: z.string().optional(), limit: positive }),
     async run(session, { as, path, after, limit }) {
       const files = session.browse(as);
-      const view = viewOf(files);
       const { entries, truncated } = await files.ls(path, { after, limit });
-      const inherited = view.policy.limitsOn(view.resolve(path).path).join();
+      const inherited = limitsOn(files, realPathOf(files, path)).join();
       const rows = entries.map(({ path, type }): Child => {
-        const limits = view.policy.limitsOn(path as Path);
+        const limits = limitsOn(files, path as Path);
         return limits.join() === inherited ? { path, type } : { path, type, limits };
       });
       return { rows, more: truncated };
@@ -97,10 +97,9 @@ export const fileHandlers: Handlers<
     input: place,
     async run(session, { as, path }) {
       const files = session.browse(as);
-      const view = viewOf(files);
       const [newest] = (await unlessGone(files.history(path, { limit: 1 }))) ?? [];
       const version = (await unlessGone(files.stat(path)))?.version ?? null;
-      return { version, limits: view.policy.limitsOn(view.resolve(path).path), newest };
+      return { version, limits: limitsOn(files, realPathOf(files, path)), newest };
     },
   },
   content: {

@@ -55,14 +55,11 @@ export function checkNativeShell(setup: Setup, rules: Rules): void {
   );
 }
 
-export function hasNativeShell({ setup }: View): boolean {
-  return setup.routes.some(({ backend }) => backend.shell);
-}
-
 /** Rules that depend on the caller, and restrictions, are known only now. */
 export async function runNative(view: View, request: CommandRequest): Promise<CommandOutput> {
   const mount: Mount | undefined = view.tree.mounts.find(({ route }) => route.backend.shell);
   const shell = mount?.route.backend.shell;
+  if (view.options.plansOnly) throw invalidArgument("A real command cannot be rehearsed.");
   if (!mount || !shell) throw invalidArgument("No route runs real commands. Mount a LocalShellBackend or a sandbox.");
   const { root = mount.route.template } = mount;
   volumeOf(mount, root);

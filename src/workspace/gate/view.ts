@@ -31,6 +31,10 @@ export interface ViewOptions {
   outOfSight?: boolean | undefined;
   /** Tells a paused call from its neighbours, so that two calls with the same change are decided apart. */
   call?: string | undefined;
+  /** A change is planned and judged, and files its request under `ask`, but is never applied. */
+  plansOnly?: boolean | undefined;
+  /** Which reads, listings and refusals are journalled. Default: all. */
+  journals?: ((event: Unstamped) => boolean) | undefined;
 }
 
 /** A path that has been parsed, routed and let through by the rules. */
@@ -224,6 +228,8 @@ export class View {
   }
 
   note(events: readonly Unstamped[]): Promise<void> | undefined {
-    return this.ledger.note(this.actor, events);
+    const { journals } = this.options;
+    const kept = journals ? events.filter(journals) : events;
+    return kept.length > 0 ? this.ledger.note(this.actor, kept) : undefined;
   }
 }

@@ -2,8 +2,8 @@
 import type { Path } from "../../core/path.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
 import type { View } from "../gate/view.ts";
+import { carryOut } from "./carry-out.ts";
 import { aliasOf } from "./members.ts";
-import { carryOut } from "./write.ts";
 
 /** Nothing unless the path is on a disk. */
 export async function attributesAt(view: View, rawPath: string): Promise<Attributes | undefined> {

@@ -12,9 +12,10 @@ import { checkNewTarget } from "../gate/links.ts";
 import { checkMayChange, type PlannedStep } from "../gate/plan.ts";
 import { sameNameError } from "../gate/respelling.ts";
 import type { Target, View } from "../gate/view.ts";
+import { carryOut } from "./carry-out.ts";
 import { aliasOf, deletion, type Member, membersOf } from "./members.ts";
 import { openFile, readEvent } from "./read.ts";
-import { carryOut, type WriteOptions } from "./write.ts";
+import type { WriteOptions } from "./write.ts";
 
 export interface Rearranged {
   path: string;

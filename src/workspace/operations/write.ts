@@ -8,9 +8,9 @@ import { encode, UTF8 } from "../../core/text.ts";
 import { versionConflict } from "../../ledger/commit/change.ts";
 import type { Attributes, Shape } from "../../ledger/format/records.ts";
 import { type Insertion, insertIn, type Replacement, replaceIn } from "../../text/replace.ts";
-import { pendingError, requestApproval } from "../approvals/requests.ts";
-import { applySteps, authorize, checkMayChange, type Plan, type PlannedStep, type Versions } from "../gate/plan.ts";
+import { authorize, checkMayChange, type Plan, type PlannedStep } from "../gate/plan.ts";
 import type { View } from "../gate/view.ts";
+import { carryOut } from "./carry-out.ts";
 import { deletedIn, openFile, pastVersion } from "./read.ts";
 import { threadKnows } from "./thread-knowledge.ts";
 
@@ -39,12 +39,6 @@ type Draft = Pick<PlannedStep, "action" | "attributes" | "bytes" | "append" | "i
 
 /** Beyond this, preparing a content in vain costs more than a lookup does. */
 const CHEAP_TRY_LENGTH = 32 * 1024;
-
-export async function carryOut(view: View, plan: Plan): Promise<Versions> {
-  const { needsApproval } = await authorize(view, plan);
-  if (!needsApproval) return applySteps(view, plan.steps);
-  throw pendingError(plan.path, await requestApproval(view, plan));
-}
 
 /** Drafts a change to one file and carries it out, afresh whenever another writer gets in between. */
 async function changeFile(
