@@ -158,6 +158,13 @@ export interface Step {
   details?: Details | undefined;
 }
 
+/** A step, with the volume that it is for. */
+export interface PlannedStep extends Step {
+  volume: Volume;
+  /** The path as the caller named it, if that was a link. The rules for both apply. */
+  alias?: Path | undefined;
+}
+
 export const isDeletion = ({ bytes, attributes }: Step): boolean => !bytes && !attributes?.entry;
 
 /** A backend as one caller sees it. Every path is a full virtual path; rules are not its business. */

@@ -3,6 +3,7 @@ import { dirname, extname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { isPlainObject } from "../core/arguments.ts";
 import { lazyModule } from "../core/lazy.ts";
+import { PRIVATE_MODES } from "../core/modes.ts";
 
 // Required, because jiti's ES module entry takes longer to load.
 const jiti = lazyModule<typeof import("jiti")>("jiti");
@@ -28,7 +29,7 @@ function cacheFolder(folder: string): string | false {
   if (!parent) return false;
   const cache = join(parent, ".cairnfs-cache");
   try {
-    mkdirSync(cache, { recursive: true, mode: 0o700 });
+    mkdirSync(cache, { recursive: true, mode: PRIVATE_MODES.directory });
     accessSync(cache, constants.W_OK);
     return cache;
   } catch {

@@ -1,10 +1,11 @@
 import type { EntryType } from "../backends/backend.ts";
+import type { Overlay } from "../backends/overlay/overlay.ts";
+import { checkRoomFor } from "../backends/room.ts";
 import { CairnError } from "../core/errors.ts";
 import { SHARED_BITS, USUAL_MODES } from "../core/modes.ts";
-import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parsePath, stripRoot } from "../core/path.ts";
+import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parsePath, ROOT, stripRoot } from "../core/path.ts";
 import { foldCase, parseSpelled } from "../core/spelling.ts";
 import { type Bom, bomOf, decode, encode, tryDecode, UTF8 } from "../core/text.ts";
-import { beneathFile } from "../ledger/commit/change.ts";
 import { checkMayChange } from "../workspace/gate/plan.ts";
 import { sameNameError } from "../workspace/gate/respelling.ts";
 import type { Mount } from "../workspace/gate/tree.ts";
@@ -14,7 +15,6 @@ import { type Entry, ls } from "../workspace/operations/list.ts";
 import { aliasOf } from "../workspace/operations/members.ts";
 import { destinationOf, NothingToTransfer, remove, transfer } from "../workspace/operations/move.ts";
 import { openFile, readFile, stat } from "../workspace/operations/read.ts";
-import type { Draft } from "./draft.ts";
 
 /** One run of a grep that can only print lines with the needle. The index then keeps other files from it. */
 export interface Search {
@@ -28,13 +28,13 @@ export interface ShellEntry extends Entry {
 }
 
 /**
- * What a command can do with a draft. Commands see all text as UTF-8 without a byte order mark, and a file that
+ * What a command can do with an overlay. Commands see all text as UTF-8 without a byte order mark, and a file that
  * they rewrite or add to keeps its own encoding. With `exact`, they see and write bytes as they are.
  */
 export class ShellFiles {
   /** Directories that the command asked for. */
   readonly made = new Set<Path>();
-  readonly #draft: Draft;
+  readonly #overlay: Overlay;
   readonly #view: View;
   /** The files that the command has read, each with its byte order mark. */
   readonly #marks = new Map<Path, Bom | undefined>();
@@ -47,9 +47,9 @@ export class ShellFiles {
   readonly #candidates: { directory: Path; mount: Mount; paths: Promise<Set<string>> }[] = [];
   #searchId: number | undefined;
 
-  constructor(draft: Draft) {
-    this.#draft = draft;
-    this.#view = draft.view;
+  constructor(overlay: Overlay, view: View) {
+    this.#overlay = overlay;
+    this.#view = view;
   }
 
   realPath(path: string): Path {
@@ -152,7 +152,7 @@ export class ShellFiles {
     if (after === before) return;
     const alias = aliasOf(path, target, rawPath);
     checkMayChange(this.#view, { path, alias });
-    if (!isFile) return this.#draft.setFolderMode(path, after);
+    if (!isFile) return this.#overlay.setFolderMode(path, after);
     const { bytes } = await openFile(mount.volume, path);
     const step = { path, alias, volume: mount.volume, action: "write", bytes } as const;
     await carryOut(this.#view, {
@@ -168,14 +168,14 @@ export class ShellFiles {
     if (type === "directory" && mayExist) return;
     if (type) throw new CairnError("exists", { path });
     checkMayChange(this.#view, { path });
-    for (const folder of ancestorsOf(path)) if ((await this.typeOf(folder)) === "file") throw beneathFile(path);
-    this.#draft.keepDirectories([path, ...ancestorsOf(path)]);
+    await checkRoomFor(this, path, ROOT);
+    this.#overlay.keepDirectories([path, ...ancestorsOf(path)]);
     this.made.add(path);
   }
 
   async remove(rawPath: string): Promise<void> {
     const { path } = await remove(this.#view, rawPath, {});
-    this.#draft.remove(path as Path);
+    this.#overlay.remove(path as Path);
   }
 
   /** Two names that the destination takes for one, as `mv * elsewhere` may bring, must not replace each other. */
@@ -193,9 +193,14 @@ export class ShellFiles {
     const type = await this.typeOf(to);
     if (isDirectory && type === "directory" && (await this.list(to, undefined)).length > 0)
       throw new CairnError("exists", { path: to });
-    const earlier = this.#draft.changes.get(to);
+    const earlier = this.#overlay.changes.get(to);
     // A loop that moves files into a directory does this when the directory was empty, and so has not lasted.
-    if (type === "file" && earlier?.action === "move" && !this.#draft.bases.get(to) && this.#draft.bases.get(from)) {
+    if (
+      type === "file" &&
+      earlier?.action === "move" &&
+      !this.#overlay.bases.get(to) &&
+      this.#overlay.bases.get(from)
+    ) {
       const hint = `Moving ${from} there would destroy what came from ${earlier.details?.from}. For a directory, end its name with a slash.`;
       throw new CairnError("invalid_argument", { path: to, hint });
     }
@@ -216,7 +221,7 @@ export class ShellFiles {
     const isDirectory = type === "directory";
     if (isDirectory && action === "copy" && from !== to && isWithin(from, to)) return this.#copyContents(from, to);
     if (action === "move") await this.#checkNothingLost(from, to, isDirectory);
-    const isRewrite = type === "file" && this.#draft.bases.get(from) === null;
+    const isRewrite = type === "file" && this.#overlay.bases.get(from) === null;
     this.#garbled.get(to)?.();
     if (isRewrite && this.#marks.get(to)) {
       // As in `sort a > tmp && mv tmp a`, which must not change the encoding of a.
@@ -227,11 +232,11 @@ export class ShellFiles {
     try {
       await transfer(this.#view, action, rawFrom, rawTo, { overwrite: true });
     } catch (error) {
-      // A directory with nothing to save is only the draft's to move. Any other failure stands.
+      // A directory with nothing to save is only the overlay's to move. Any other failure stands.
       if (!isDirectory || !(error instanceof NothingToTransfer)) throw error;
     }
-    const directories = isDirectory ? [from, ...this.#draft.directories].filter((path) => isWithin(path, from)) : [];
-    this.#draft.keepDirectories(directories.map((path) => joinPaths(to, stripRoot(path, from))));
-    if (action === "move" && isDirectory) this.#draft.remove(from);
+    const directories = isDirectory ? [from, ...this.#overlay.directories].filter((path) => isWithin(path, from)) : [];
+    this.#overlay.keepDirectories(directories.map((path) => joinPaths(to, stripRoot(path, from))));
+    if (action === "move" && isDirectory) this.#overlay.remove(from);
   }
 }

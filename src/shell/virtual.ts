@@ -1,12 +1,13 @@
 import { type CommandOutput, type CommandRequest, isDeletion } from "../backends/backend.ts";
+import { Overlay } from "../backends/overlay/overlay.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import { ancestorsOf, type Path } from "../core/path.ts";
 import type { PlannedStep } from "../workspace/gate/plan.ts";
 import type { View } from "../workspace/gate/view.ts";
 import { carryOut } from "../workspace/operations/carry-out.ts";
-import { Draft } from "./draft.ts";
 import { CommandCalls } from "./file-calls.ts";
 import { interpret } from "./interpreters.ts";
+import { overlaidView } from "./overlaid-view.ts";
 import { ShellFiles } from "./shell-files.ts";
 
 export interface VirtualRequest extends CommandRequest {
@@ -30,14 +31,14 @@ const OTHERS_NAMED = 10;
 const NOTHING_SAVED = "The command changed no file.";
 
 /** A redirect empties its file before the command runs, so a command that then fails would leave nothing. */
-function emptiedBy(steps: readonly PlannedStep[], draft: Draft): Path | undefined {
-  return steps.find(({ path, bytes, append }) => !append && bytes?.length === 0 && draft.bases.get(path)?.item.size)
+function emptiedBy(steps: readonly PlannedStep[], overlay: Overlay): Path | undefined {
+  return steps.find(({ path, bytes, append }) => !append && bytes?.length === 0 && overlay.bases.get(path)?.item.size)
     ?.path;
 }
 
-function emptyDirectories(files: ShellFiles, draft: Draft, steps: readonly PlannedStep[]): string[] {
+function emptyDirectories(files: ShellFiles, overlay: Overlay, steps: readonly PlannedStep[]): string[] {
   const filled = new Set(steps.flatMap((step) => (isDeletion(step) ? [] : [step.path, ...ancestorsOf(step.path)])));
-  const empty = [...files.made].filter((path) => draft.directories.has(path) && !filled.has(path));
+  const empty = [...files.made].filter((path) => overlay.directories.has(path) && !filled.has(path));
   if (empty.length === 0) return [];
   return [`An empty directory ends with the command: ${empty.join(", ")}. Writing a file creates its directories.`];
 }
@@ -51,8 +52,8 @@ function withoutVersions(steps: readonly PlannedStep[]): string {
 
 async function attempt(view: View, request: VirtualRequest): Promise<ExecuteResult> {
   const { command, cwd, signal, endsAt, maxOutputChars } = request;
-  const draft = new Draft(view);
-  const files = new ShellFiles(draft);
+  const overlay = new Overlay((path) => view.tree.mountOf(path)?.volume);
+  const files = new ShellFiles(overlay, overlaidView(view, overlay));
   const { calls, failure, unwritten, refusals: refused } = new CommandCalls(files, signal);
   const timeoutMs = Math.max(0, Math.ceil(endsAt - performance.now())) + 1;
   const script = { command, cwd, timeoutMs, maxOutputChars };
@@ -68,13 +69,13 @@ async function attempt(view: View, request: VirtualRequest): Promise<ExecuteResu
 
   if (signal.aborted || performance.now() >= endsAt)
     return { ...outcome, exitCode: null, notices: [...notices, NOTHING_SAVED] };
-  const steps = await draft.steps();
+  const steps = await overlay.steps();
   const [failedAt = REDIRECT_TO_DIRECTORY.exec(stderr)?.[1]] = unwritten;
   if (steps.length > 0 && failedAt) return unsaved(`It could not write ${failedAt}.`);
   if (steps.length > 0 && STOPPED.includes(exitCode)) return unsaved("It was stopped partway.");
-  const emptied = (exitCode !== 0 || stderr !== "" || refusals.length > 0) && emptiedBy(steps, draft);
+  const emptied = (exitCode !== 0 || stderr !== "" || refusals.length > 0) && emptiedBy(steps, overlay);
   if (emptied) return unsaved(`It failed, and would have left ${emptied} empty.`);
-  notices.push(...emptyDirectories(files, draft, steps));
+  notices.push(...emptyDirectories(files, overlay, steps));
   if (!steps[0]) return outcome;
   const { path } = steps.find((step) => view.policy.limitsOn(step.path).length > 0) ?? steps[0];
   const versions = await carryOut(view, { operation: "execute", path, steps });
@@ -86,7 +87,7 @@ async function attempt(view: View, request: VirtualRequest): Promise<ExecuteResu
   return { ...outcome, changed };
 }
 
-/** Runs a command on a draft, then saves the draft as one change. If another writer gets in between, it runs again. */
+/** Runs a command on an overlay, then saves the overlay as one change. If another writer gets in between, it runs again. */
 export async function runVirtual(view: View, request: VirtualRequest): Promise<ExecuteResult> {
   let contested: CairnError | undefined;
   for (;;) {

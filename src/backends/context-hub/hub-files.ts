@@ -2,7 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { randomBytes } from "node:crypto";
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Client } from "langsmith";
-import { Backoff, KeyedQueue } from "../../core/concurrency.ts";
+import { KeyedQueue, retry } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { isWithin, type Path, tryParsePath } from "../../core/path.ts";
@@ -157,15 +157,19 @@ export class HubFiles extends PathMapFiles<HubEntry> implements PlainFiles {
 
   /** Other parties' commits to other files are kept, and the changes go on top of them. */
   async #land(changes: readonly PlainChange[]): Promise<void> {
-    const backoff = new Backoff();
     let tree = await this.#pull();
-    do {
+    const overtaken = new CairnError("conflict", {
+      path: changes[0]?.path,
+      hint: "Other writers kept getting there first.",
+    });
+    const push = async (): Promise<void> => {
       const delta = this.#deltaFor(tree, changes);
       const newer = tree.commit ? await this.#push(tree, delta) : await this.#create();
       if (!newer) return;
       tree = newer;
-    } while (await backoff.wait());
-    throw new CairnError("conflict", { path: changes[0]?.path, hint: "Other writers kept getting there first." });
+      throw overtaken;
+    };
+    await retry(push, { when: (error) => error === overtaken });
   }
 
   #deltaFor({ files, reserved }: Tree, changes: readonly PlainChange[]): Delta {

@@ -1,16 +1,14 @@
 // What an entry has besides its bytes, and how a new one gets the same.
+
 import { chmodSync, lchownSync, readlinkSync, type Stats } from "node:fs";
 import { basename, dirname, join, sep } from "node:path";
 import { systemCode } from "../../core/errors.ts";
+import { FOLDER_BITS, OWNER_BITS, PERMISSION_BITS } from "../../core/modes.ts";
 import { composed } from "../../core/spelling.ts";
 import type { Attributes, OtherEntry } from "../../ledger/format/records.ts";
 import { lstat } from "./entries.ts";
 import { type DiskRoot, makeFolder } from "./root.ts";
 
-export const PERMISSION_BITS = 0o777;
-/** Also setgid and sticky, which shared folders rely on. */
-const FOLDER_BITS = 0o3777;
-export const OWNER_BITS = 0o700;
 const UNSUPPORTED = ["EPERM", "ENOSYS", "ENOTSUP", "EOPNOTSUPP"];
 
 /** What a disk answers when it has no such thing as a link, a mode or an owner. */

@@ -19,9 +19,9 @@ import { promisify } from "node:util";
 import { syncDescriptor } from "../../core/disk-sync.ts";
 import { systemCode } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import { SHARED_READ_BITS } from "../../core/modes.ts";
+import { PERMISSION_BITS, PRIVATE_MODES, READ_WRITE_BITS, SHARED_READ_BITS } from "../../core/modes.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
-import { maySetOwner, PERMISSION_BITS, whereSupported } from "./attributes.ts";
+import { maySetOwner, whereSupported } from "./attributes.ts";
 import { lstat, OWN_FILE_PREFIX } from "./entries.ts";
 
 /** Below this, a trip to the thread pool costs more than the write. */
@@ -63,7 +63,7 @@ export class TemporaryNames {
 }
 
 export async function writeSynced(file: string, bytes: Uint8Array, { mode, owner }: Attributes): Promise<void> {
-  const descriptor = openSync(file, "wx", mode === undefined ? 0o666 : 0o600);
+  const descriptor = openSync(file, "wx", mode === undefined ? READ_WRITE_BITS : PRIVATE_MODES.file);
   try {
     // This also lets the files that start together all be written before any is synced, which is several times faster.
     await writeAll(descriptor, bytes);
@@ -103,7 +103,7 @@ function removeIfEmpty(folder: string, root: string): boolean {
 
 /** Whether it keeps out someone whom the folder around it lets in. A later write would make it anew without that. */
 function isPrivate(folder: string): boolean {
-  const [own = 0o777, around = 0] = [folder, dirname(folder)].map((path) => lstat(path)?.mode);
+  const [own = PERMISSION_BITS, around = 0] = [folder, dirname(folder)].map((path) => lstat(path)?.mode);
   return (around & ~own & SHARED_READ_BITS) !== 0;
 }
 

@@ -1,15 +1,17 @@
 // How steps become changes to plain files: each is announced in the mirror, then made, then recorded.
+
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
-import { ancestorsOf, type Path } from "../../core/path.ts";
+import type { Path } from "../../core/path.ts";
 import { twinDepth } from "../../core/spelling.ts";
-import { beneathFile, checkWithinQuota, versionConflict } from "../../ledger/commit/change.ts";
+import { checkWithinQuota, versionConflict } from "../../ledger/commit/change.ts";
 import type { Attributes, ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
 import type { Actor, Quota, Space } from "../../ledger/space.ts";
 import { type EntryType, type FileState, isDeletion, type Step } from "../backend.ts";
+import { checkRoomFor } from "../room.ts";
 import { type Announced, MAX_APPEND_IN_PLACE_BYTES, type Mirror } from "./mirror.ts";
 import type { PlainChange, PlainFiles } from "./plain.ts";
 
@@ -17,11 +19,11 @@ import type { PlainChange, PlainFiles } from "./plain.ts";
 export interface CommitSite {
   ledger: Ledger;
   space: Space;
+  root: Path;
   files: PlainFiles;
   mirror: Mirror;
   quota: Quota | undefined;
   inner(path: Path): Path;
-  outer(inner: Path): Path;
   rethrow(error: unknown): never;
   typeOf(path: Path): Promise<EntryType | undefined>;
   stat(path: Path, forAppend?: boolean): Promise<(FileState & { tag: string }) | undefined>;
@@ -110,7 +112,7 @@ export class MirroredCommit {
     const version = state?.item.version ?? null;
     if (ifVersion !== undefined && ifVersion !== version) throw versionConflict(path, ifVersion, version);
     if (bytes && step.append) checkLimit("fileBytes", bytes.length + (state?.item.size ?? 0), path);
-    const folder = bytes && !state ? await this.#checkRoomFor(path) : undefined;
+    const folder = bytes && !state ? await checkRoomFor(this.#site, path, this.#site.root) : undefined;
     if (folder && this.#site.files.isEmptyFolder?.(this.#site.inner(folder)))
       step.details = { ...step.details, filled: { path: folder, ...(await this.#attributesOf(folder)) } };
     // The journal keeps the attributes that this step does away with, for a revert.
@@ -128,25 +130,9 @@ export class MirroredCommit {
         path,
         hint: "Something else is there now. Look again, then repeat the change.",
       });
-    if (!isDeletion(step) && step.attributes?.entry?.type === "link") await this.#checkRoomFor(path);
+    if (!isDeletion(step) && step.attributes?.entry?.type === "link")
+      await checkRoomFor(this.#site, path, this.#site.root);
     return { ...step, details: { ...step.details, ...(step.attributes ?? (await this.#attributesOf(path))) } };
-  }
-
-  /** Gives the nearest folder above it that exists, unless that is the root. */
-  async #checkRoomFor(path: Path): Promise<Path | undefined> {
-    const [type, above] = await Promise.all([this.#site.typeOf(path), this.#nearestAbove(path)]);
-    if (type === "directory") throw new CairnError("is_directory", { path });
-    if (above && above.type !== "directory") throw beneathFile(path);
-    return above?.path;
-  }
-
-  async #nearestAbove(path: Path): Promise<{ path: Path; type: EntryType } | undefined> {
-    const { inner, outer, typeOf } = this.#site;
-    for (const folder of ancestorsOf(inner(path)).map(outer)) {
-      const type = await typeOf(folder);
-      if (type) return { path: folder, type };
-    }
-    return undefined;
   }
 
   async #checkQuota(based: readonly Based[]): Promise<void> {

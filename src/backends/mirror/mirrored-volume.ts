@@ -250,7 +250,7 @@ export class MirroredVolume implements CommittingVolume {
       mirror: this.#mirror,
       quota: this.#quota,
       inner: this.#inner,
-      outer: this.#outer,
+      root: this.#root,
       rethrow: this.#rethrow,
       typeOf: (path) => this.typeOf(path),
       stat: (path, forAppend) => this.stat(path, forAppend),

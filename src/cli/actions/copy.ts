@@ -1,9 +1,10 @@
 import { existsSync, readdirSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, resolve, sep } from "node:path";
-import { FolderMaker, OWNER_BITS } from "../../backends/disk/attributes.ts";
+import { FolderMaker } from "../../backends/disk/attributes.ts";
 import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
+import { OWNER_BITS, PRIVATE_MODES } from "../../core/modes.ts";
 import { ancestorsOf, nameOf, type Path, parsePath, ROOT, segmentsOf, stripRoot } from "../../core/path.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
 import { attributesAt, isOnDisk, makeEmptyFolder, othersBeneath } from "../../workspace/operations/disk-entries.ts";
@@ -30,7 +31,7 @@ const FILES_AT_ONCE = 32;
 /** Some disks have no modes and show everything as open to all, so a copy is never left for all to change. */
 const KEPT_BITS = 0o775;
 /** For a new file from a backend without modes, since nobody can tell whether it is private. */
-const PRIVATE_MODE = 0o600;
+const PRIVATE_MODE = PRIVATE_MODES.file;
 
 const modeOf = (hostPath: string): number => statSync(hostPath).mode & KEPT_BITS;
 /** Executable, or hidden from others. */

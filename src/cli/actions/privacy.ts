@@ -1,4 +1,5 @@
 import { CairnError, invalidArgument } from "../../core/errors.ts";
+import { PRIVATE_MODES } from "../../core/modes.ts";
 import type { Party } from "../../ledger/space.ts";
 import type { Retention } from "../../ledger/upkeep/retention.ts";
 import type { ErasedPlace, ErasureReceipt } from "../../workspace/privacy/erase.ts";
@@ -68,7 +69,7 @@ export async function exportParty(
   if (isEmpty && !held.left) await call.remark(nothingHeld(party));
   for (const line of leftLines(held.left)) await call.remark(line);
   if (!output) return call.terminal.printJson(jsonPieces(held));
-  await writeHostFile(output, jsonPieces(held), 0o600);
+  await writeHostFile(output, jsonPieces(held), PRIVATE_MODES.file);
   await call.show({ output, ...counts, left: held.left }, () => [`Wrote ${text} to ${output}.`]);
 }
 

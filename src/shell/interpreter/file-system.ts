@@ -1,6 +1,6 @@
 import { posix } from "node:path";
 import type { CreateExclusiveOptions, FileContent, FsStat, IFileSystem, MkdirOptions, RmOptions } from "just-bash";
-import { USUAL_MODES } from "../../core/modes.ts";
+import { PERMISSION_BITS, READ_WRITE_BITS, USUAL_MODES } from "../../core/modes.ts";
 import { asBuffer } from "../../core/text.ts";
 import type { DirectoryEntry, FileCalls } from "../file-calls.ts";
 import type { Search, ShellEntry } from "../shell-files.ts";
@@ -155,10 +155,10 @@ export class ShellFileSystem implements IFileSystem {
   }
 
   async stat(path: string): Promise<FsStat> {
-    if (DEVICE.test(path)) return { ...statOf(true, 0o666, this.devices.get(path)?.length), identity: path };
-    if (this.#namedLinks.has(path)) return { ...statOf(true, 0o777), identity: `link ${path}` };
-    if (this.#isProgram(path)) return statOf(true, 0o755);
-    if (path === "/tmp" && !(await this.#ask("exists", path))) return statOf(false, 0o755);
+    if (DEVICE.test(path)) return { ...statOf(true, READ_WRITE_BITS, this.devices.get(path)?.length), identity: path };
+    if (this.#namedLinks.has(path)) return { ...statOf(true, PERMISSION_BITS), identity: `link ${path}` };
+    if (this.#isProgram(path)) return statOf(true, USUAL_MODES.program);
+    if (path === "/tmp" && !(await this.#ask("exists", path))) return statOf(false, USUAL_MODES.directory);
     const entry = this.#entries.get(path) ?? (await this.#ask("stat", path));
     this.#entries.set(path, entry);
     const { path: identity, type, size, modifiedAt } = entry;

@@ -1,4 +1,4 @@
-import { isDeletion, type Step, type Volume } from "../../backends/backend.ts";
+import { isDeletion, type PlannedStep } from "../../backends/backend.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import type { Path } from "../../core/path.ts";
@@ -9,11 +9,7 @@ import { checkSpellings } from "./respelling.ts";
 import type { Access } from "./rules.ts";
 import type { View } from "./view.ts";
 
-export interface PlannedStep extends Step {
-  volume: Volume;
-  /** The path as the caller named it, if that was a link. The rules for both apply. */
-  alias?: Path | undefined;
-}
+export type { PlannedStep };
 
 /** Every change is first worked out as a plan, so that the rules can judge all of it before any of it happens. */
 export interface Plan {

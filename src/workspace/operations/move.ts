@@ -4,6 +4,7 @@ import { checkIfVersion, checkOptions } from "../../core/arguments.ts";
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
+import { closedLike } from "../../core/modes.ts";
 import { isWithin, joinPaths, nameOf, type Path, parentOf, parsePath, segmentsOf, stripRoot } from "../../core/path.ts";
 import { composed, foldCase } from "../../core/spelling.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
@@ -92,8 +93,7 @@ async function attributesToKeep(member: Member, inner: Path, isSameVolume: boole
 async function attributesOfCopy({ volume, path, attributes }: Placement["step"]): Promise<Attributes | undefined> {
   const replaced = attributes && (await volume.attributesOf?.(path));
   if (replaced?.mode === undefined || attributes?.mode === undefined) return attributes;
-  const closed = (attributes.mode & 0o040 ? 0 : 0o070) | (attributes.mode & 0o004 ? 0 : 0o007);
-  return { ...attributes, mode: replaced.mode & ~closed, owner: replaced.owner };
+  return { ...attributes, mode: closedLike(replaced.mode, attributes.mode), owner: replaced.owner };
 }
 
 /** Nothing for an empty directory whose destination has none. */

@@ -1,4 +1,10 @@
 import { isDeepStrictEqual } from "node:util";
+import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
+import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parentOf, ROOT, stripRoot } from "../../core/path.ts";
+import { composed, foldCase } from "../../core/spelling.ts";
+import { bomOf } from "../../core/text.ts";
+import type { Attributes } from "../../ledger/format/records.ts";
+import type { Actor, Space } from "../../ledger/space.ts";
 import type {
   Candidate,
   CommittingVolume,
@@ -7,21 +13,15 @@ import type {
   Judge,
   Listed,
   OpenFile,
+  PlannedStep,
   TextQuery,
   Verdict,
   Volume,
   WalkQuery,
-} from "../backends/backend.ts";
-import { isDeletion } from "../backends/backend.ts";
-import { CairnError, hasCode, invalidArgument } from "../core/errors.ts";
-import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parentOf, ROOT, stripRoot } from "../core/path.ts";
-import { composed, foldCase } from "../core/spelling.ts";
-import { bomOf } from "../core/text.ts";
-import { beneathFile } from "../ledger/commit/change.ts";
-import type { Attributes } from "../ledger/format/records.ts";
-import type { Actor, Space } from "../ledger/space.ts";
-import type { PlannedStep } from "../workspace/gate/plan.ts";
-import type { Draft, Drafted } from "./draft.ts";
+} from "../backend.ts";
+import { isDeletion } from "../backend.ts";
+import { checkRoomFor } from "../room.ts";
+import type { Overlay, UnsavedChange } from "./overlay.ts";
 
 /** The version of content that is not saved yet. */
 export const UNSAVED = 0;
@@ -32,8 +32,8 @@ export function removedThere(path: Path): CairnError {
   return new CairnError("invalid_argument", { path, hint });
 }
 
-/** A volume with a draft's changes laid over it. */
-export class DraftVolume implements CommittingVolume {
+/** Another volume as it would be after an overlay's changes. What is committed to it goes into the overlay. */
+export class OverlayVolume implements CommittingVolume {
   readonly space: Space;
   readonly kind: string;
   readonly lifetime: string;
@@ -42,10 +42,12 @@ export class DraftVolume implements CommittingVolume {
   readonly mayIgnoreCase: Volume["mayIgnoreCase"];
   readonly ignoresCase: Volume["ignoresCase"];
   readonly attributesOf: Volume["attributesOf"];
-  readonly #draft: Draft;
+  readonly #overlay: Overlay;
   readonly #real: Volume;
+  readonly #root: Path;
 
-  constructor(draft: Draft, real: Volume) {
+  constructor(overlay: Overlay, real: Volume, root: Path) {
+    this.#root = root;
     this.space = real.space;
     this.kind = real.kind;
     this.lifetime = real.lifetime;
@@ -54,7 +56,7 @@ export class DraftVolume implements CommittingVolume {
     this.mayIgnoreCase = real.mayIgnoreCase;
     this.ignoresCase = real.ignoresCase;
     this.attributesOf = real.attributesOf && ((path) => this.#attributesOf(path));
-    this.#draft = draft;
+    this.#overlay = overlay;
     this.#real = real;
   }
 
@@ -62,17 +64,17 @@ export class DraftVolume implements CommittingVolume {
     if (!this.#real.realPath) return path;
     let current = path;
     for (let links = 0; links < MAX_LINKS; links++) {
-      const next = this.#pastDraftedLink(current, keepLast) ?? this.#onDisk(current, keepLast);
+      const next = this.#pastUnsavedLink(current, keepLast) ?? this.#onDisk(current, keepLast);
       if (next === current) return current;
       current = next;
     }
     throw new CairnError("invalid_path", { path, hint: "Its symbolic links form a loop." });
   }
 
-  /** Where the path leads by the first link on its way that this command has moved or copied there. */
-  #pastDraftedLink(path: Path, keepLast: boolean): Path | undefined {
+  /** Where the path leads by the first link on its way that only the overlay has. */
+  #pastUnsavedLink(path: Path, keepLast: boolean): Path | undefined {
     for (const link of [...ancestorsOf(path).reverse(), ...(keepLast ? [] : [path])]) {
-      const entry = this.#draft.changes.get(link)?.attributes?.entry;
+      const entry = this.#overlay.changes.get(link)?.attributes?.entry;
       if (entry?.type !== "link") continue;
       const target = this.linkTarget(link, entry.target);
       if (!target) throw new CairnError("denied", { path, hint: "It leads out of this folder." });
@@ -83,34 +85,34 @@ export class DraftVolume implements CommittingVolume {
   }
 
   #onDisk(path: Path, keepLast: boolean): Path {
-    const unlinked = this.#draft.hasUnlinked ? this.#atRemovedLink(path) : undefined;
+    const unlinked = this.#overlay.hasUnlinked ? this.#atRemovedLink(path) : undefined;
     if (unlinked) return unlinked;
     const real = this.#real.realPath?.(path, keepLast) ?? path;
     if (foldCase(real) === foldCase(path) && this.ignoresCase?.(path)) return this.#respelled(path, real);
-    if (composed(real) === composed(path) || !this.#draft.isRemoved(path)) return real;
+    if (composed(real) === composed(path) || !this.#overlay.isRemoved(path)) return real;
     throw new CairnError("not_found", { path, hint: "This command removed a link there. Use the name in the next." });
   }
 
-  /** The path itself, if it gets to a link that the command has removed. That link is no longer followed. */
+  /** The path itself, if it gets to a link that has been removed. That link is no longer followed. */
   #atRemovedLink(path: Path): Path | undefined {
     for (const name of [...ancestorsOf(path).reverse(), path]) {
       const real = this.#real.realPath?.(name, true) ?? name;
-      if (this.#draft.isUnlinked(real)) return joinPaths(real, composed(stripRoot(path, name)));
+      if (this.#overlay.isUnlinked(real)) return joinPaths(real, composed(stripRoot(path, name)));
     }
     return undefined;
   }
 
   /** The volume that has what was saved at the path, unless only a removed link leads there. */
   #saved(path: Path): Volume | undefined {
-    return this.#draft.isUnlinked(path) ? undefined : this.#real;
+    return this.#overlay.isUnlinked(path) ? undefined : this.#real;
   }
 
-  /** On a disk that ignores case, the command's own spelling of a name counts, and one that it deleted does not. */
+  /** On a disk that ignores case, the overlay's own spelling of a name counts, and one that it deleted does not. */
   #respelled(path: Path, onDisk: Path): Path {
-    const draft = this.#draft;
-    const drafted = path === ROOT ? path : draft.spellingOf(path);
-    if (drafted) return drafted;
-    const isGone = draft.changes.has(onDisk) || draft.isRemoved(onDisk);
+    const overlay = this.#overlay;
+    const unsaved = path === ROOT ? path : overlay.spellingOf(path);
+    if (unsaved) return unsaved;
+    const isGone = overlay.changes.has(onDisk) || overlay.isRemoved(onDisk);
     const name = `/${nameOf(isGone ? path : onDisk)}` as Path;
     return joinPaths(this.#respelled(parentOf(path), parentOf(onDisk)), name);
   }
@@ -120,10 +122,13 @@ export class DraftVolume implements CommittingVolume {
   }
 
   async #attributesOf(path: Path): Promise<Attributes | undefined> {
-    const change = this.#draft.changes.get(path);
-    if (change ? !change.chunks && !change.attributes : this.#draft.isRemoved(path)) return undefined;
+    const change = this.#overlay.changes.get(path);
+    if (change ? !change.chunks && !change.attributes : this.#overlay.isRemoved(path)) return undefined;
     const real = change?.attributes?.mode === undefined ? await this.#saved(path)?.attributesOf?.(path) : undefined;
-    return this.#draft.withFolderModes(path, change?.chunks && real?.entry ? undefined : (real ?? change?.attributes));
+    return this.#overlay.withFolderModes(
+      path,
+      change?.chunks && real?.entry ? undefined : (real ?? change?.attributes),
+    );
   }
 
   keyOf(path: Path): Promise<string> {
@@ -131,26 +136,26 @@ export class DraftVolume implements CommittingVolume {
   }
 
   #found<State extends FileState>(path: Path, state: State | undefined): State | undefined {
-    const { bases } = this.#draft;
+    const { bases } = this.#overlay;
     if (!bases.has(path)) bases.set(path, state ? { key: state.key, item: state.item, modifiedAt: 0 } : null);
     return state;
   }
 
   async typeOf(path: Path): Promise<EntryType | undefined> {
-    const change = this.#draft.changes.get(path);
+    const change = this.#overlay.changes.get(path);
     if (change?.chunks) return "file";
-    if (this.#draft.directories.has(path)) return "directory";
+    if (this.#overlay.directories.has(path)) return "directory";
     if (change?.attributes?.entry) return "other";
-    if (change || this.#draft.isRemoved(path)) return undefined;
+    if (change || this.#overlay.isRemoved(path)) return undefined;
     return (await this.#real.typeOf(path)) ?? this.#found<never>(path, undefined);
   }
 
   async stat(path: Path, forAppend?: boolean): Promise<FileState | undefined> {
-    const change = this.#draft.changes.get(path);
+    const change = this.#overlay.changes.get(path);
     if (!change) return this.#found(path, await this.#saved(path)?.stat(path, forAppend));
     if (!change.chunks) return undefined;
-    const kept = change.append ? this.#draft.bases.get(path)?.item : undefined;
-    const at = this.#draft.startedAt;
+    const kept = change.append ? this.#overlay.bases.get(path)?.item : undefined;
+    const at = this.#overlay.startedAt;
     const size = change.size + (kept?.size ?? 0);
     const bom = kept ? kept.bom : change.chunks[0] && bomOf(change.chunks[0]);
     const item = { ...change.inherits, version: UNSAVED, createdAt: at, updatedAt: at, hash: "", size, bom };
@@ -158,7 +163,7 @@ export class DraftVolume implements CommittingVolume {
   }
 
   async read(path: Path): Promise<OpenFile | undefined> {
-    const change = this.#draft.changes.get(path);
+    const change = this.#overlay.changes.get(path);
     if (!change) return this.#found(path, await this.#saved(path)?.read(path));
     const state = await this.stat(path);
     if (!state || !change.chunks) return undefined;
@@ -166,12 +171,14 @@ export class DraftVolume implements CommittingVolume {
     return { ...state, ...kept, bytes: Buffer.concat([...(kept ? [kept.bytes] : []), ...change.chunks]) };
   }
 
-  async #overlay<Found extends { path: Path }>(
+  async #withChanges<Found extends { path: Path }>(
     found: Found[],
     wanted: (path: Path) => boolean,
   ): Promise<(Found | Listed)[]> {
-    const { changes } = this.#draft;
-    const entries: (Found | Listed)[] = found.filter(({ path }) => !changes.has(path) && !this.#draft.isRemoved(path));
+    const { changes } = this.#overlay;
+    const entries: (Found | Listed)[] = found.filter(
+      ({ path }) => !changes.has(path) && !this.#overlay.isRemoved(path),
+    );
     for (const { path, volume } of changes.values()) {
       const state = volume === this.#real && wanted(path) && (await this.stat(path));
       if (state) entries.push({ path, type: "file", size: state.item.size, modifiedAt: state.modifiedAt });
@@ -181,14 +188,14 @@ export class DraftVolume implements CommittingVolume {
 
   async list(directory: Path): Promise<Listed[]> {
     const isChild = (path: Path): boolean => path !== directory && parentOf(path) === directory;
-    const entries = await this.#overlay((await this.#saved(directory)?.list(directory)) ?? [], isChild);
-    for (const path of this.#draft.directories) if (isChild(path)) entries.push({ path, type: "directory", size: 0 });
-    for (const path of this.#draftedOthers().filter(isChild)) entries.push(...(await this.#listedLink(path)));
+    const entries = await this.#withChanges((await this.#saved(directory)?.list(directory)) ?? [], isChild);
+    for (const path of this.#overlay.directories) if (isChild(path)) entries.push({ path, type: "directory", size: 0 });
+    for (const path of this.#unsavedOthers().filter(isChild)) entries.push(...(await this.#listedLink(path)));
     return entries;
   }
 
-  #draftedOthers(): Path[] {
-    const own = [...this.#draft.changes.values()].filter(({ volume }) => volume === this.#real);
+  #unsavedOthers(): Path[] {
+    const own = [...this.#overlay.changes.values()].filter(({ volume }) => volume === this.#real);
     return own.filter(({ attributes }) => attributes?.entry).map(({ path }) => path);
   }
 
@@ -209,14 +216,14 @@ export class DraftVolume implements CommittingVolume {
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
     const wanted = (path: Path): boolean => isWithin(path, directory) && query.accept(path);
-    const found = await this.#overlay((await this.#saved(directory)?.walk(directory, query)) ?? [], wanted);
-    const others = query.everything ? this.#draftedOthers().filter(wanted) : [];
+    const found = await this.#withChanges((await this.#saved(directory)?.walk(directory, query)) ?? [], wanted);
+    const others = query.everything ? this.#unsavedOthers().filter(wanted) : [];
     return [...found, ...others.map((path): Listed => ({ path, type: "other", size: 0 }))];
   }
 
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const found = (await this.#saved(directory)?.candidates(directory, query)) ?? [];
-    return this.#overlay(found, (path) => isWithin(path, directory) && query.accept(path));
+    return this.#withChanges(found, (path) => isWithin(path, directory) && query.accept(path));
   }
 
   async inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]> {
@@ -235,32 +242,26 @@ export class DraftVolume implements CommittingVolume {
       else if (isDeletion(step)) await this.#removeOther(step);
       else await this.#checkNothingReplaced(step);
     }
-    for (const step of steps) this.#draft.record(this.#merged(step));
+    for (const step of steps) this.#overlay.record(this.#merged(step));
     return steps.map(() => UNSAVED);
   }
 
   async observeAll(): Promise<void> {
-    throw invalidArgument("A draft has no versions.");
+    throw invalidArgument("An overlay has no versions.");
   }
 
   async destroy(): Promise<void> {
-    throw invalidArgument("A draft cannot erase what it lies over.");
+    throw invalidArgument("An overlay cannot erase what it lies over.");
   }
 
   async #removeOther(step: PlannedStep): Promise<void> {
     const saved = await this.#saved(step.path)?.attributesOf?.(step.path);
-    if (saved?.entry?.type === "link") this.#draft.unlink({ ...step, volume: this.#real }, saved);
-    this.#draft.remove(step.path);
+    if (saved?.entry?.type === "link") this.#overlay.unlink({ ...step, volume: this.#real }, saved);
+    this.#overlay.remove(step.path);
   }
 
   async #check({ path, bytes, append }: PlannedStep): Promise<void> {
-    if ((await this.stat(path, append)) || !bytes) return;
-    if ((await this.typeOf(path)) === "directory") throw new CairnError("is_directory", { path });
-    for (const folder of ancestorsOf(path)) {
-      const type = await this.#draft.view.typeOf(this.#draft.view.resolve(folder));
-      if (type === "directory") return;
-      if (type) throw beneathFile(path);
-    }
+    if (!(await this.stat(path, append)) && bytes) await checkRoomFor(this, path, this.#root);
   }
 
   /** A link or an empty directory cannot take the place of a file or a directory in one command. */
@@ -270,8 +271,8 @@ export class DraftVolume implements CommittingVolume {
     throw removedThere(path);
   }
 
-  #merged({ bytes, ...step }: PlannedStep): Drafted {
-    const { changes, bases } = this.#draft;
+  #merged({ bytes, ...step }: PlannedStep): UnsavedChange {
+    const { changes, bases } = this.#overlay;
     const earlier = changes.get(step.path);
     if (step.append && bytes && earlier?.chunks) {
       earlier.chunks.push(bytes);

@@ -1,32 +1,20 @@
 import { isDeepStrictEqual } from "node:util";
-import type { FileState, Scope } from "../backends/backend.ts";
-import { KeyedQueue } from "../core/concurrency.ts";
-import { CairnError } from "../core/errors.ts";
-import { checkLimit } from "../core/limits.ts";
-import { SHARED_READ_BITS } from "../core/modes.ts";
-import { byPath } from "../core/order.ts";
-import { ancestorsOf, isWithin, type Path } from "../core/path.ts";
-import { foldCase } from "../core/spelling.ts";
-import { sameBytes } from "../core/text.ts";
-import type { Attributes } from "../ledger/format/records.ts";
-import type { PlannedStep } from "../workspace/gate/plan.ts";
-import type { RuleSet } from "../workspace/gate/rules.ts";
-import { View } from "../workspace/gate/view.ts";
-import { DraftVolume, removedThere, UNSAVED } from "./draft-volume.ts";
+import { CairnError } from "../../core/errors.ts";
+import { checkLimit } from "../../core/limits.ts";
+import { SHARED_READ_BITS } from "../../core/modes.ts";
+import { byPath } from "../../core/order.ts";
+import { ancestorsOf, isWithin, type Path } from "../../core/path.ts";
+import { foldCase } from "../../core/spelling.ts";
+import { sameBytes } from "../../core/text.ts";
+import type { Attributes } from "../../ledger/format/records.ts";
+import type { FileState, PlannedStep, Volume } from "../backend.ts";
+import { removedThere } from "./overlay-volume.ts";
 
 /** The net change to one path. Appends to a file that is otherwise untouched stay appends. */
-export interface Drafted extends Omit<PlannedStep, "bytes"> {
+export interface UnsavedChange extends Omit<PlannedStep, "bytes"> {
   /** `null` deletes, unless `attributes` has an entry to create. */
   chunks: Uint8Array[] | null;
   size: number;
-}
-
-/** Rules that depend on the outcome judge the net change, so the draft keeps only those that refuse any change. */
-function unconditional(rules: RuleSet): RuleSet {
-  return (context, used) =>
-    rules(context, used).map((rule) =>
-      rule.access === "deny" || rule.access === "read-only" ? rule : { ...rule, access: "read-write" },
-    );
 }
 
 /** Outside the store, files are written before others are deleted, so a file and a directory cannot trade a name. */
@@ -40,48 +28,32 @@ function checkNoSwap(deletions: readonly PlannedStep[], writes: readonly Planned
   if (path) throw removedThere(path);
 }
 
-/** The tree as one command has changed it so far. Nothing reaches a backend until its steps are carried out. */
-export class Draft {
-  /** Every operation of the workspace works on it. */
-  readonly view: View;
-  readonly changes = new Map<Path, Drafted>();
-  /** Each file as the command first found it. `null`: absent. */
+/**
+ * Changes that lie over a tree and are not saved yet. One `OverlayVolume` for each route shows them, and takes more.
+ * Nothing reaches a backend until the caller carries out its `steps`.
+ */
+export class Overlay {
+  readonly changes = new Map<Path, UnsavedChange>();
+  /** Each file as it was when it was first looked at. `null`: absent. */
   readonly bases = new Map<Path, FileState | null>();
-  /** Directories that stay for as long as the command runs, even if they are empty. */
+  /** Directories that stay for as long as the overlay does, even if they are empty. */
   readonly directories = new Set<Path>();
-  /** The newest spelling of each drafted name, by its folded one. */
+  /** The newest spelling of each unsaved name, by its folded one. */
   readonly #spellings = new Map<Path, Path>();
-  /** Of the directories that were moved, copied or closed by `chmod`. */
+  /** The modes of the directories that were moved, copied or closed by `chmod`. */
   readonly #folderModes = new Map<Path, number>();
   /** The directories that `chmod` has closed. */
   readonly #closed = new Set<Path>();
   readonly #removed = new Set<Path>();
-  /** The saved links that the command has removed. Something else may have their names by now. */
+  /** The saved links that have been removed. Something else may have their names by now. */
   readonly #unlinked = new Map<Path, { deletion: PlannedStep; was: Attributes }>();
-  readonly #saved: View;
+  readonly #savedAt: (path: Path) => Volume | undefined;
   readonly startedAt = Date.now();
   #bytes = 0;
 
-  constructor(saved: View) {
-    this.#saved = saved;
-    const { setup, options } = saved;
-    const routes = setup.routes.map(({ backend, ...route }) => ({
-      ...route,
-      backend: {
-        description: backend.description,
-        open: (scope: Scope) => new DraftVolume(this, backend.open(scope)),
-      },
-    }));
-    this.view = new View(
-      { ...setup, routes, rules: unconditional(setup.rules), fileTurns: new KeyedQueue() },
-      {
-        ...options,
-        outOfSight: true,
-        plansOnly: false,
-        journals: (event) => event.version !== UNSAVED && (options.journals?.(event) ?? true),
-        restrictions: options.restrictions?.map(unconditional),
-      },
-    );
+  /** @param savedAt Gives the volume that lies beneath the overlay at a path. */
+  constructor(savedAt: (path: Path) => Volume | undefined) {
+    this.#savedAt = savedAt;
   }
 
   keepDirectories(paths: readonly Path[]): void {
@@ -91,7 +63,7 @@ export class Draft {
     }
   }
 
-  /** The file, link or directory that the command has under this name in any case. */
+  /** The file, link or directory that the overlay has under this name in any case. */
   spellingOf(path: Path): Path | undefined {
     const spelled = this.#spellings.get(foldCase(path));
     const change = spelled && this.changes.get(spelled);
@@ -114,7 +86,7 @@ export class Draft {
     this.#closed.add(path);
   }
 
-  /** For a directory whose files have been deleted, or for a link. */
+  /** Hides what is saved at or beneath a link, or a directory whose files have been deleted. */
   remove(directory: Path): void {
     for (const path of this.directories) if (isWithin(path, directory)) this.directories.delete(path);
     this.#removed.add(directory);
@@ -147,7 +119,7 @@ export class Draft {
     return was !== undefined && isDeepStrictEqual(was.entry, this.changes.get(path)?.attributes?.entry);
   }
 
-  record(change: Drafted): void {
+  record(change: UnsavedChange): void {
     this.#bytes += change.size - (this.changes.get(change.path)?.size ?? 0);
     checkLimit("fileBytes", change.size, change.path);
     checkLimit("changeBytes", this.#bytes, change.path);
@@ -196,7 +168,7 @@ export class Draft {
     return [...deletions.map((step) => ({ ...step, namedFolders: this.#removedAbove(step.path) })), ...writes];
   }
 
-  /** How many of the folders above the path the command has removed. */
+  /** How many of the folders above the path have been removed. */
   #removedAbove(path: Path): number {
     return ancestorsOf(path).filter((folder) => this.isRemoved(folder) && !this.directories.has(folder)).length;
   }
@@ -206,7 +178,7 @@ export class Draft {
     for (const [path, mode] of this.#folderModes) {
       // A directory that is only copied into keeps its own mode, as in bash.
       if (!this.#closed.has(path) && !this.isRemoved(path)) continue;
-      const volume = this.#saved.tree.mountOf(path)?.volume;
+      const volume = this.#savedAt(path);
       const saved = this.isUnlinked(path) ? undefined : await volume?.attributesOf?.(path);
       if (saved?.entry?.type !== "folder" || ((saved.mode ?? 0) & ~mode & SHARED_READ_BITS) === 0) continue;
       const hint =
