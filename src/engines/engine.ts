@@ -105,6 +105,8 @@ export interface Engine {
   commitOnGuesses?(guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
   /** Removes what deleted rows left behind in the engine's files. */
   scrub?(): Promise<void>;
+  /** Gives the room of deleted rows back to the disk, as far as it can without keeping writers waiting for long. */
+  shrink?(): Promise<void>;
   /** Closes what the engine opened, and leaves a caller's own client open. */
   close(): Promise<void>;
 }

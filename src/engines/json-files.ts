@@ -147,6 +147,8 @@ async function openFolder(folder: string): Promise<Engine> {
       }),
 
     scrub: () => locked(() => checkpoint({ withSummary: false })),
+    // A deleted row's file is gone already, so only the log can still hold it.
+    shrink: () => locked(() => checkpoint({ withSummary: true })),
 
     async close() {
       // This only leaves the folder complete without its log, so a failure loses nothing.

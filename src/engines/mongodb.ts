@@ -3,7 +3,7 @@ import { CairnError, invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import type { Commit, Engine, Row } from "./engine.ts";
 import { codeOf, NO_RIGHTS, READ_ONLY, surviveErrors, UNREACHABLE, WRONG_LOGIN } from "./server/failures.ts";
-import { type Deadline, type Driver, serverEngine } from "./server/server-engine.ts";
+import { type Deadline, type Driver, isWorthRewriting, serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
 
 export interface MongodbOptions extends ServerOptions {
@@ -163,6 +163,19 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
       } finally {
         // This aborts a transaction that was not committed.
         await session.endSession().catch(() => undefined);
+      }
+    },
+
+    async shrink({ ms: timeoutMS }) {
+      try {
+        const stats = await rows.aggregate([{ $collStats: { storageStats: {} } }], { timeoutMS }).next();
+        const { freeStorageSize, storageSize } = stats?.storageStats ?? {};
+        // Without `force` a primary refuses, although compacting has not blocked reads or writes since MongoDB 4.4.
+        if (isWorthRewriting(Number(freeStorageSize), Number(storageSize)))
+          await database.command({ compact: name, force: true }, { timeoutMS });
+      } catch (error) {
+        // The user may lack the right, and routers and hosted plans lack the command. The room is reused anyway.
+        if ((error as Error).name !== "MongoServerError") throw error;
       }
     },
 

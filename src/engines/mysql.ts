@@ -5,7 +5,7 @@ import { loadPeer } from "../core/optional-peer.ts";
 import { asBuffer } from "../core/text.ts";
 import type { Check, Engine, Row } from "./engine.ts";
 import { codeOf, NO_DATABASE, NO_RIGHTS, READ_ONLY, WRONG_LOGIN } from "./server/failures.ts";
-import { serverEngine } from "./server/server-engine.ts";
+import { isWorthRewriting, serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
 import { run as runStatement, Sessions } from "./sql/mysql-sessions.ts";
 import { type Cells, type Dialect, sqlDriver } from "./sql/sql-driver.ts";
@@ -55,6 +55,8 @@ function literal(value: string | Uint8Array | undefined): string {
   return `X'${(typeof value === "string" ? Buffer.from(value) : asBuffer(value)).toString("hex")}'`;
 }
 
+const text = (value: string): string => `CONVERT(${literal(value)} USING utf8mb4)`;
+
 /** Keeps each statement well under the server's packet limit. A row that is larger than a batch goes alone. */
 function* batchesOf(rows: readonly Row[]): Generator<string[]> {
   let batch: string[] = [];
@@ -93,6 +95,17 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
     // A missing row cannot be locked, so it is claimed.
     const claim = `INSERT IGNORE INTO ${table} VALUES (${literal(key)}, '', NULL)`;
     return (await run<{ affectedRows: number }>(connection, claim)).affectedRows > 0;
+  }
+
+  /**
+   * Both need only SELECT and INSERT, and report a failure in their answer instead of throwing. While one waits for an
+   * open transaction, such as a dump's, every other call waits behind it, so it gives up after a second.
+   */
+  async function maintain(connection: PoolConnection, verb: "ANALYZE" | "OPTIMIZE"): Promise<void> {
+    const [[before] = []] = await run<unknown[][]>(connection, "SELECT @@lock_wait_timeout");
+    await run(connection, "SET SESSION lock_wait_timeout = 1");
+    await run(connection, `${verb} NO_WRITE_TO_BINLOG TABLE ${table}`);
+    await run(connection, `SET SESSION lock_wait_timeout = ${Number(String(before))}`);
   }
 
   return {
@@ -155,6 +168,19 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
       }
       await run(connection, "COMMIT");
       return true;
+    },
+
+    async shrink(connection) {
+      // MySQL answers with sizes that are up to a day old, until the table is analysed.
+      await maintain(connection, "ANALYZE");
+      const wanted = ["data_free", "data_length + data_free", "@@innodb_file_per_table + 0"];
+      const where = `table_schema = ${text(sessions.database ?? "")} AND table_name = ${text(name)}`;
+      const [cells = []] = await run<unknown[][]>(
+        connection,
+        `SELECT ${wanted} FROM information_schema.tables WHERE ${where}`,
+      );
+      const [freeBytes = 0, fileBytes = 0, hasOwnFile] = cells.map((cell) => Number(String(cell)));
+      if (hasOwnFile && isWorthRewriting(freeBytes, fileBytes)) await maintain(connection, "OPTIMIZE");
     },
   };
 }

@@ -41,6 +41,7 @@ const AS_TEXT = { getTypeParser: () => String };
  * the session underneath. The statement has not run, so it is safe to send it again without a name.
  */
 const STATEMENT_MISPLACED = ["42P05", "26000"];
+const STATEMENT_TIMEOUT = "57014";
 const MAY_NOT_DEFINE = ["42501", "25006"];
 
 /** An array in the wire's binary form. The driver's text form would double bytes and escape every quote of JSON. */
@@ -154,6 +155,13 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
     async commitOnGuesses(client, guesses, changes) {
       const found = await guess(client, [column(guesses, "key"), column(guesses, "value"), ...columnsOf(changes)]);
       return found.length > 0 ? found.map(([value]) => value ?? undefined) : undefined;
+    },
+
+    async shrink(client) {
+      // For a role that does not own the table, this only warns. Whatever it leaves undone, autovacuum does later.
+      await client.query(`VACUUM (SKIP_LOCKED) ${qualified(schema, table)}`).catch((error) => {
+        if (codeOf(error) !== STATEMENT_TIMEOUT) throw error;
+      });
     },
   };
 }

@@ -8,6 +8,7 @@ import type { Commit, Engine } from "./engine.ts";
 import { makeStoreFolder, openPrivately } from "./private-files.ts";
 import { BufferedRows } from "./sqlite/buffered-rows.ts";
 import { LOG_SCHEMA } from "./sqlite/commit-log.ts";
+import { Shrinker } from "./sqlite/shrink.ts";
 import { TABLES_SCHEMA } from "./sqlite/tables.ts";
 
 export interface SqliteOptions {
@@ -22,6 +23,7 @@ const FILE_SUFFIXES = ["", "-wal", "-shm", "-journal"];
 /** A longer write-ahead log rewrites the same pages of the database less often. */
 const CHECKPOINT_PAGES = 4000;
 const HUGE_COMMIT_BYTES = 32 * 1024 * 1024;
+const EMPTY_LOG_WAIT_MS = 500;
 
 const HINTS: Record<string, string> = {
   SQLITE_BUSY: "Another process keeps the SQLite database locked.",
@@ -55,15 +57,20 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
   if (file === "") throw invalidArgument("file must name a file.");
   const busyTimeoutMs = checkCount("busyTimeoutMs", options.busyTimeoutMs) ?? 10_000;
 
+  let shrinker: Shrinker | undefined;
+
   // SQLite's own busy handler would sleep on the event loop, so it is off and the waiting happens here.
-  async function whenFree<T>(operation: () => T): Promise<T> {
+  async function whenFree<T>(operation: () => T | Promise<T>): Promise<T> {
     let backoff: Backoff | undefined;
     for (;;) {
       try {
-        return operation();
+        return await operation();
       } catch (error) {
+        if (primaryCode(error) !== "SQLITE_BUSY") throw translate(error);
+        // The timeout is for other processes. This engine's own rebuild is waited for, however long it takes.
+        await shrinker?.rebuilding;
         backoff ??= new Backoff(busyTimeoutMs);
-        if (primaryCode(error) !== "SQLITE_BUSY" || !(await backoff.wait())) throw translate(error);
+        if (!(await backoff.wait())) throw translate(error);
       }
     }
   }
@@ -77,6 +84,8 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
     db.pragma(`wal_autocheckpoint = ${CHECKPOINT_PAGES}`);
     // On macOS a plain fsync leaves the bytes in the drive's cache. Other systems ignore this.
     db.pragma("fullfsync = ON");
+    // This takes effect only before the first page is written, and on any other database it would take the write lock.
+    if (db.pragma("page_count", { simple: true }) === 0) db.pragma("auto_vacuum = INCREMENTAL");
     db.pragma("journal_mode = WAL");
     db.pragma("synchronous = FULL");
     // CREATE TRIGGER takes the write lock even if the trigger exists. The log's table is made last.
@@ -124,6 +133,11 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
   }
 
   const settle = (): void => transaction(beginWrite, () => rows.settle());
+  const upkeep = new Shrinker(db, whenFree);
+  shrinker = upkeep;
+
+  /** False if another connection is using the write-ahead log. */
+  const emptyLog = (): boolean => !db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
 
   return {
     name: "SQLite",
@@ -142,14 +156,22 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
     // secure_delete would miss the copies that page splits leave behind; only a rebuild removes those.
     async scrub() {
       await whenFree(settle);
-      await whenFree(() => db.exec("VACUUM"));
+      await upkeep.rebuild();
       await whenFree(() => {
-        const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
-        if (busy) throw new Database.SqliteError("a reader holds the write-ahead log", "SQLITE_BUSY");
+        if (!emptyLog()) throw new Database.SqliteError("a reader holds the write-ahead log", "SQLITE_BUSY");
       });
     },
 
+    async shrink() {
+      await whenFree(settle);
+      await upkeep.shrink();
+      // A long reader, such as a backup tool, is no reason to fail. The log is then left for the next time.
+      const backoff = new Backoff(EMPTY_LOG_WAIT_MS);
+      while (!(await whenFree(emptyLog)) && (await backoff.wait()));
+    },
+
     async close() {
+      if (upkeep.rebuilding) await upkeep.rebuilding;
       try {
         settle();
       } catch {

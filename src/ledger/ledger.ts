@@ -239,6 +239,11 @@ export class Ledger {
     }
   }
 
+  /** Gives the room of deleted rows back to the disk, where the engine can. */
+  async shrink(): Promise<void> {
+    await this.engine.shrink?.();
+  }
+
   close(): Promise<void> {
     this.#closing ??= this.#close();
     return this.#closing;

@@ -227,6 +227,18 @@ export function engineCases(open: () => Engine | Promise<Engine>): void {
       }
     });
 
+    test("shrink, if there is one, keeps every row, also those that are written meanwhile", async ({ skip }) => {
+      const rows = times(300, (index) => ({ key: `k${index + 100}`, value: "", data: Buffer.alloc(5000, index) }));
+      const engine = await engineWith(rows);
+      if (!engine.shrink) return skip();
+      await engine.commit({ checks: [], puts: [], deletes: rows.slice(0, 200).map((row) => row.key) });
+      const late = { key: "late", value: "", data: Buffer.from("late") };
+      await Promise.all([engine.shrink(), engine.commit({ checks: [], puts: [late], deletes: [] })]);
+      const spell = ({ key, data = new Uint8Array() }: Row) => `${key} ${Buffer.from(data).toString("base64")}`;
+      const found = await engine.scan({ ...EVERYTHING, withData: true });
+      expect(found.map(spell)).toEqual([...rows.slice(200), late].map(spell));
+    });
+
     test("a store of a newer format is refused and left alone", async () => {
       const engine = await engineWith([{ key: "!format", value: "999" }]);
       const borrowed = Object.create(engine, {

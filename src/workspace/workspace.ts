@@ -115,6 +115,7 @@ export class Workspace {
       totals.expired += await sweepExpired(ledger, space);
       totals.prunedVersions += await pruneHistory(ledger, space, pastRetention(this.#retention, ledger.now()));
     }
+    await ledger.shrink();
     return totals;
   }
 

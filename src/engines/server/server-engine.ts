@@ -43,13 +43,22 @@ export interface Driver {
   scan(scan: Scan, deadline: Deadline): Promise<Row[]>;
   commit(commit: Commit, deadline: Deadline): Promise<boolean>;
   commitOnGuesses?(guesses: readonly Check[], commit: Commit, deadline: Deadline): Promise<Values | undefined>;
+  /** Does nothing if the user lacks the right. */
+  shrink?(deadline: Deadline): Promise<void>;
   close(): Promise<void>;
+}
+
+/** Whether so much of a table's file is free that it pays to have the server rewrite it. */
+export function isWorthRewriting(freeBytes: number, fileBytes: number): boolean {
+  return freeBytes >= Math.max(16 * 1024 * 1024, fileBytes / 4);
 }
 
 const KEYS_PER_GET = 1000;
 /** Keeps a reply, at 1 MiB a row, within the deadline. */
 const KEYS_PER_GET_WITH_DATA = 128;
 const COMMIT_BYTES_PER_MS = 1024;
+/** The server may go through the whole table. */
+const SHRINK_TIMEOUT_MS = 3_600_000;
 const UNKNOWN_OUTCOME = "The change may or may not have been saved. Read before you repeat it.";
 
 export async function serverEngine(
@@ -102,7 +111,7 @@ export async function serverEngine(
     }
   }
 
-  const { commitOnGuesses } = driver;
+  const { commitOnGuesses, shrink } = driver;
   const engine: Engine = {
     name,
     durable: true,
@@ -140,6 +149,7 @@ export async function serverEngine(
     ...(commitOnGuesses && {
       commitOnGuesses: (guesses, commit) => send(commit, (deadline) => commitOnGuesses(guesses, commit, deadline)),
     }),
+    ...(shrink && { shrink: () => call(shrink, SHRINK_TIMEOUT_MS) }),
 
     close() {
       // Every commit has been answered, so a server that will not say goodbye loses nothing.

@@ -30,6 +30,7 @@ export interface Dialect<Connection, Cell> {
   /** Locks the checked rows in the order given. */
   commit(connection: Connection, commit: Commit): Promise<boolean>;
   commitOnGuesses?(connection: Connection, guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
+  shrink(connection: Connection): Promise<void>;
 }
 
 export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>): Driver {
@@ -94,6 +95,7 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
         ),
     }),
 
+    shrink: (deadline) => withConnection(deadline, dialect.shrink),
     close: dialect.close,
   };
 }
