@@ -10,6 +10,9 @@ export interface Row {
 
 export const sizeOf = ({ key, value, data }: Row): number => key.length + value.length + (data?.length ?? 0);
 
+/** What a database that is fenced tells a process of the earlier release, where it lets an engine choose the words. */
+export const FENCED = "This store was upgraded by a newer cairnfs. Upgrade this program, and restart it.";
+
 export interface ReadOptions {
   withData?: boolean | undefined;
 }
@@ -38,7 +41,7 @@ export interface Link {
   suffix: string;
 }
 
-/** Nothing for a value that is damaged, which its reader then reports. */
+/** The id that a link's field holds. A damaged value has none, and whoever parses the row reports the damage. */
 export function linkedIdIn(value: string, field: string): string | undefined {
   try {
     const id: unknown = JSON.parse(value)[field];
@@ -59,7 +62,7 @@ export type Values = readonly (string | undefined)[];
 
 /**
  * A key appears at most once in `puts` and `deletes` together, and every checked key appears in one of them.
- * Two commits that touch the same row nearly always check a common key, so locking the checked rows orders them.
+ * Locking the checked rows is enough: where two commits write a row that neither checks, either value may stay.
  */
 export interface Commit {
   checks: readonly Check[];
@@ -100,13 +103,18 @@ export interface Engine {
   commit(commit: Commit): Promise<boolean>;
   /**
    * Saves a round trip: gets the guessed rows and, if every guess is right, commits.
-   * Gives nothing if it committed, and otherwise the values that it got, or an empty list if it lost them in a race.
+   * Gives nothing if it committed. Otherwise it gives the values that it got, or an empty list if the server aborted it.
    */
   commitOnGuesses?(guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
   /** Removes what deleted rows left behind in the engine's files. */
   scrub?(): Promise<void>;
   /** Gives the room of deleted rows back to the disk, as far as it can without keeping writers waiting for long. */
   shrink?(): Promise<void>;
+  /**
+   * Makes the database refuse the commits of cairnfs 0.1.0, which looks at a store's format only when it starts.
+   * A migration calls it first. It may be called again, and does nothing for a user who may not change the schema.
+   */
+  fence?(): Promise<void>;
   /** Closes what the engine opened, and leaves a caller's own client open. */
   close(): Promise<void>;
 }

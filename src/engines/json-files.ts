@@ -1,10 +1,10 @@
 import { realpathSync } from "node:fs";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { checkOptions, checkString } from "../core/arguments.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { CairnError, invalidArgument, systemCode } from "../core/errors.ts";
-import { withFileLock } from "../core/file-lock.ts";
 import { type Engine, type Range, type Row, visibleRow } from "./engine.ts";
+import { FolderLock } from "./json-files/folder-lock.ts";
 import { type KeyListener, RedoLog } from "./json-files/redo-log.ts";
 import { foldersOfRange, RowFiles } from "./json-files/row-files.ts";
 import type { Write } from "./json-files/row-format.ts";
@@ -66,8 +66,8 @@ async function openFolder(folder: string): Promise<Engine> {
   const files = new RowFiles(root, log.mode);
   let committed = false;
 
-  const locked = <T>(task: () => Promise<T>): Promise<T> =>
-    withFileLock(join(root, ".cairnfs-lock"), translate, () => translated(task));
+  const lock = new FolderLock(root, translate);
+  const locked = <T>(task: () => Promise<T>): Promise<T> => translated(() => lock.hold(task));
 
   /** Whatever a commit changes while the files are read is in the log afterwards, so this is one snapshot. */
   async function get(keys: readonly string[], withData: boolean | undefined): Promise<(Row | undefined)[]> {
@@ -149,6 +149,8 @@ async function openFolder(folder: string): Promise<Engine> {
     scrub: () => locked(() => checkpoint({ withSummary: false })),
     // A deleted row's file is gone already, so only the log can still hold it.
     shrink: () => locked(() => checkpoint({ withSummary: true })),
+
+    fence: () => translated(() => lock.fence(files.modes)),
 
     async close() {
       // This only leaves the folder complete without its log, so a failure loses nothing.

@@ -1,7 +1,8 @@
+import { randomUUID } from "node:crypto";
 import type { AnyBulkWriteOperation, ClientSession, FindOptions, MongoClient, MongoError } from "mongodb";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
-import type { Commit, Engine, Row } from "./engine.ts";
+import { type Commit, type Engine, FENCED, type Row } from "./engine.ts";
 import { codeOf, NO_RIGHTS, READ_ONLY, surviveErrors, UNREACHABLE, WRONG_LOGIN } from "./server/failures.ts";
 import { type Deadline, type Driver, isWorthRewriting, serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
@@ -17,6 +18,10 @@ interface RowDocument {
   _id: string;
   value: string;
   data?: Uint8Array;
+  /** Tells the fence that this release wrote the document. */
+  upgraded?: true;
+  /** The server skips a write that changes nothing, and then does not lock the checked document either. */
+  nonce?: string;
 }
 
 const MONGODB = {
@@ -46,6 +51,14 @@ const PLAIN_BSON = {
 };
 const DURABLY = { w: "majority", journal: true } as const;
 
+/** Every change of cairnfs 0.1.0 replaces a row with such a key. The fence refuses it unless it is marked `upgraded`. */
+// biome-ignore lint/suspicious/noControlCharactersInRegex: it ends the id of a space
+const FENCED_KEY = /^j.*\x01~$/s;
+const FENCE = { $or: [{ _id: { $not: FENCED_KEY } }, { upgraded: true }], $comment: FENCED };
+
+/** The user lacks the right, the server does not know or support the command, or a hosted plan forbids it. */
+const isRefusal = (error: unknown): boolean => [UNAUTHORIZED, "59", "115", "8000"].includes(codeOf(error));
+
 const rowOf = ({ _id, value, data }: RowDocument): Row => ({ key: _id, value, data });
 
 /**
@@ -54,13 +67,13 @@ const rowOf = ({ _id, value, data }: RowDocument): Row => ({ key: _id, value, da
  */
 function writesOf({ checks, puts }: Commit): AnyBulkWriteOperation<RowDocument>[] {
   const unchecked = new Map(puts.map((row) => [row.key, row]));
-  const upsert = (filter: object, row: Row | undefined): AnyBulkWriteOperation<RowDocument> => ({
-    replaceOne: {
-      filter,
-      replacement: { value: row?.value ?? "", ...(row?.data && { data: row.data }) },
-      upsert: true,
-    },
-  });
+  function upsert(filter: { _id: string; value?: unknown }, row: Row | undefined): AnyBulkWriteOperation<RowDocument> {
+    const replacement: Omit<RowDocument, "_id"> = { value: row?.value ?? "" };
+    if (row?.data) replacement.data = row.data;
+    if (FENCED_KEY.test(filter._id)) replacement.upgraded = true;
+    if (filter.value === replacement.value) replacement.nonce = randomUUID();
+    return { replaceOne: { filter: filter as object, replacement, upsert: true } };
+  }
   const checked = checks.map(({ key, value }) => {
     const row = unchecked.get(key);
     unchecked.delete(key);
@@ -115,7 +128,7 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
       });
     },
 
-    // At any other level, a commit could land between two rows of one read.
+    // Several keys need a snapshot, or a commit could land between two rows of one read.
     get: (keys, withData, { ms }) =>
       find({ _id: keys.length === 1 ? keys[0] : { $in: keys } }, withData, {
         readConcern: keys.length === 1 ? "majority" : "snapshot",
@@ -166,6 +179,14 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
       }
     },
 
+    async fence({ ms: timeoutMS }) {
+      await database
+        .command({ collMod: name, validator: FENCE, writeConcern: { w: "majority" } }, { timeoutMS })
+        .catch((error) => {
+          if (!isRefusal(error)) throw error;
+        });
+    },
+
     async shrink({ ms: timeoutMS }) {
       try {
         const stats = await rows.aggregate([{ $collStats: { storageStats: {} } }], { timeoutMS }).next();
@@ -174,7 +195,7 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
         if (isWorthRewriting(Number(freeStorageSize), Number(storageSize)))
           await database.command({ compact: name, force: true }, { timeoutMS });
       } catch (error) {
-        // The user may lack the right, and routers and hosted plans lack the command. The room is reused anyway.
+        // Compacting is optional, since the room is reused anyway, so only an outage is an error.
         if ((error as Error).name !== "MongoServerError") throw error;
       }
     },

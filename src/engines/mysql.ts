@@ -3,7 +3,7 @@ import { chunksOf } from "../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { loadPeer } from "../core/optional-peer.ts";
 import { asBuffer } from "../core/text.ts";
-import type { Check, Engine, Row } from "./engine.ts";
+import type { Check, Commit, Engine, Row } from "./engine.ts";
 import { codeOf, NO_DATABASE, NO_RIGHTS, READ_ONLY, WRONG_LOGIN } from "./server/failures.ts";
 import { isWorthRewriting, serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
@@ -39,7 +39,11 @@ const MYSQL = {
 };
 
 const BYTES_PER_INSERT = 3 * 1024 * 1024;
-const KEYS_PER_DELETE = 200;
+/** From 1,000 values on, MariaDB turns IN into a join, which may scan the table and wait for other writers' rows. */
+const KEYS_PER_STATEMENT = 999;
+/** The column is there already, the user lacks the right, or the server cannot add it at once. */
+const NOT_ALTERED =
+  /^ER_(?:DUP_FIELDNAME|TABLEACCESS_DENIED|LOCK_WAIT_TIMEOUT|LOCK_DEADLOCK|UNKNOWN_ALTER_ALGORITHM|ALTER_OPERATION_NOT)/;
 /** Gap locks, which the default level takes, would make writers in neighbouring namespaces wait for each other. */
 const NO_GAP_LOCKS = "TRANSACTION ISOLATION LEVEL READ COMMITTED";
 /** The server frees the locks of a client that vanished in mid-commit only when it drops the connection. */
@@ -87,26 +91,68 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
     return Promise.reject(new CairnError("too_large", { hint }));
   }
 
-  async function passes(connection: PoolConnection, { key, value }: Check): Promise<boolean> {
-    if (value !== undefined) {
-      const where = `row_key = ${literal(key)} AND value = ${literal(value)}`;
-      return (await run(connection, `SELECT 1 FROM ${table} WHERE ${where} FOR UPDATE`)).length > 0;
+  /** Locks the rows, and tells whether each has its value. */
+  async function areUnchanged(connection: PoolConnection, checks: readonly Check[]): Promise<boolean> {
+    for (const batch of chunksOf(checks, KEYS_PER_STATEMENT)) {
+      const rows = await run(
+        connection,
+        `${select(false)} WHERE row_key IN (${batch.map(({ key }) => literal(key))}) FOR UPDATE`,
+      );
+      const found = new Map(rows.map(([key, value]) => [String(key), String(value)]));
+      if (batch.some(({ key, value }) => found.get(key) !== value)) return false;
     }
-    // A missing row cannot be locked, so it is claimed.
-    const claim = `INSERT IGNORE INTO ${table} VALUES (${literal(key)}, '', NULL)`;
-    return (await run<{ affectedRows: number }>(connection, claim)).affectedRows > 0;
+    return true;
   }
 
-  /**
-   * Both need only SELECT and INSERT, and report a failure in their answer instead of throwing. While one waits for an
-   * open transaction, such as a dump's, every other call waits behind it, so it gives up after a second.
-   */
-  async function maintain(connection: PoolConnection, verb: "ANALYZE" | "OPTIMIZE"): Promise<void> {
+  async function insert(connection: PoolConnection, rows: readonly Row[], onDuplicate = ""): Promise<void> {
+    for (const values of batchesOf(rows))
+      await run(connection, `INSERT INTO ${table} (row_key, value, data) VALUES ${values} ${onDuplicate}`);
+  }
+
+  /** False if a check fails, and the transaction must then be rolled back. */
+  async function write(connection: PoolConnection, { checks, puts, deletes }: Commit): Promise<boolean> {
+    const { present = [], missing = [] } = Object.groupBy(checks, ({ value }) =>
+      value === undefined ? "missing" : "present",
+    );
+    if (!(await areUnchanged(connection, present))) return false;
+    // A missing row cannot be locked, so it is inserted, which fails if it exists. One that is to stay missing is deleted again.
+    const unwritten = new Map(puts.map((row) => [row.key, row]));
+    const created = missing.map(({ key }) => unwritten.get(key) ?? { key, value: "" });
+    for (const { key } of missing) unwritten.delete(key);
+    try {
+      await insert(connection, created);
+    } catch (error) {
+      if (codeOf(error) === "ER_DUP_ENTRY") return false;
+      throw error;
+    }
+    for (const keys of chunksOf(deletes, KEYS_PER_STATEMENT)) {
+      // A join looks each key up. IN may scan instead, and a scan waits for other writers' rows.
+      const doomed = keys.map((key) => `SELECT ${literal(key)} AS doomed_key`).join(" UNION ALL ");
+      const join = `(${doomed}) AS doomed STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY) ON row_key = doomed_key`;
+      await run(connection, `DELETE ${table} FROM ${join}`);
+    }
+    await insert(
+      connection,
+      [...unwritten.values()],
+      "ON DUPLICATE KEY UPDATE value = VALUES(value), data = VALUES(data)",
+    );
+    return true;
+  }
+
+  /** While such a statement waits for an open transaction, such as a dump's, every other call waits behind it. */
+  async function runImpatiently(connection: PoolConnection, sql: string): Promise<void> {
     const [[before] = []] = await run<unknown[][]>(connection, "SELECT @@lock_wait_timeout");
     await run(connection, "SET SESSION lock_wait_timeout = 1");
-    await run(connection, `${verb} NO_WRITE_TO_BINLOG TABLE ${table}`);
-    await run(connection, `SET SESSION lock_wait_timeout = ${Number(String(before))}`);
+    try {
+      await run(connection, sql);
+    } finally {
+      await run(connection, `SET SESSION lock_wait_timeout = ${Number(String(before))}`);
+    }
   }
+
+  /** Both need only SELECT and INSERT, and report a failure in their answer instead of throwing. */
+  const maintain = (connection: PoolConnection, verb: "ANALYZE" | "OPTIMIZE"): Promise<void> =>
+    runImpatiently(connection, `${verb} NO_WRITE_TO_BINLOG TABLE ${table}`);
 
   return {
     lostRaceCodes: ["ER_LOCK_DEADLOCK", "ER_LOCK_WAIT_TIMEOUT", "ER_CHECKREAD"],
@@ -143,7 +189,7 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
       return run(connection, `${select(withData)} WHERE ${range} ORDER BY ${order} LIMIT ${Number(limit)}`);
     },
 
-    async commit(connection, { checks, puts, deletes }) {
+    async commit(connection, changes) {
       // The sessions of a caller's pool are left as they are.
       if (!sessions.owns(connection)) await run(connection, `SET ${NO_GAP_LOCKS}`);
       else if (!prepared.has(connection)) {
@@ -151,23 +197,17 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
         prepared.add(connection);
       }
       await run(connection, "START TRANSACTION");
-      for (const check of checks) {
-        if (await passes(connection, check)) continue;
-        await run(connection, "ROLLBACK");
-        return false;
-      }
-      for (const keys of chunksOf(deletes, KEYS_PER_DELETE)) {
-        // A join looks each key up. IN may scan instead, and a scan waits for other writers' rows.
-        const doomed = keys.map((key) => `SELECT ${literal(key)} AS doomed_key`).join(" UNION ALL ");
-        const join = `(${doomed}) AS doomed STRAIGHT_JOIN ${table} FORCE INDEX (PRIMARY) ON row_key = doomed_key`;
-        await run(connection, `DELETE ${table} FROM ${join}`);
-      }
-      for (const values of batchesOf(puts)) {
-        const replace = "ON DUPLICATE KEY UPDATE value = VALUES(value), data = VALUES(data)";
-        await run(connection, `INSERT INTO ${table} VALUES ${values} ${replace}`);
-      }
-      await run(connection, "COMMIT");
-      return true;
+      const passed = await write(connection, changes);
+      await run(connection, passed ? "COMMIT" : "ROLLBACK");
+      return passed;
+    },
+
+    async fence(connection) {
+      // cairnfs 0.1.0 inserts three values without naming their columns, which a fourth column makes an error.
+      const addColumn = `ALTER TABLE ${table} ADD COLUMN upgraded_by_cairnfs TINYINT, ALGORITHM=INSTANT`;
+      await runImpatiently(connection, addColumn).catch((error) => {
+        if (!NOT_ALTERED.test(codeOf(error))) throw error;
+      });
     },
 
     async shrink(connection) {

@@ -7,7 +7,7 @@ import type { Check, Commit, Engine, Row } from "./engine.ts";
 import { codeOf, NO_DATABASE, NO_RIGHTS, READ_ONLY, surviveErrors, WRONG_LOGIN } from "./server/failures.ts";
 import { serverEngine } from "./server/server-engine.ts";
 import { parseSettings, type ServerOptions } from "./server/settings.ts";
-import { definitionsOf, qualified } from "./sql/postgres-schema.ts";
+import { definitionsOf, qualified, RELEASE_MARK } from "./sql/postgres-schema.ts";
 import { type Cells, type Dialect, sqlDriver } from "./sql/sql-driver.ts";
 
 export interface PostgresOptions extends ServerOptions {
@@ -92,10 +92,11 @@ async function setUpSchema(client: PoolClient, table: string): Promise<string> {
   if (!schema) {
     throw new CairnError("unavailable", { hint: "No schema of the search path exists for this user. Create one." });
   }
-  // Functions that name another schema, as they do once theirs is renamed, or none at all, are defined again.
+  // The functions are defined again if they name another schema, which happens when theirs is renamed, or no schema.
   if (hasTable && body?.includes(qualified(schema, table))) return schema;
-  await client.query(definitionsOf(schema, table)).catch((error) => {
-    // Those that name none find the table by the search path, and still serve a user who may not replace them.
+  const isFenced = body?.includes(RELEASE_MARK) === true;
+  await client.query(definitionsOf(schema, table, { isFenced })).catch((error) => {
+    // Functions that name no schema find the table by the search path, so they still serve a user who may not replace them.
     if (!(hasTable && body?.includes(`FROM "${table}"`) && MAY_NOT_DEFINE.includes(codeOf(error)))) throw error;
   });
   return schema;
@@ -108,7 +109,7 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
   function statement(operation: string, parameters: number, select = "SELECT * FROM") {
     const spell = onFirstUse(() => {
       const placeholders = Array.from({ length: parameters }, (_, index) => `$${index + 1}`);
-      const text = `${select} ${qualified(schema, `${table}_${operation}`)}(${placeholders})`;
+      const text = `${select} ${qualified(schema, `${table}_${operation}`)}(${placeholders}) ${RELEASE_MARK}`;
       // A name stands for one text, so it does no harm if a pooler leads it to another client's statement.
       return { text, name: `cairnfs_${fingerprint([text])}` };
     });
@@ -155,6 +156,13 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
     async commitOnGuesses(client, guesses, changes) {
       const found = await guess(client, [column(guesses, "key"), column(guesses, "value"), ...columnsOf(changes)]);
       return found.length > 0 ? found.map(([value]) => value ?? undefined) : undefined;
+    },
+
+    async fence(client) {
+      // The functions of 0.1.0 serve this release too, so a role that may not replace them goes on with those.
+      await client.query(definitionsOf(schema, table, { isFenced: true })).catch((error) => {
+        if (!MAY_NOT_DEFINE.includes(codeOf(error))) throw error;
+      });
     },
 
     async shrink(client) {

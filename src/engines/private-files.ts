@@ -23,7 +23,7 @@ export const LOG_NAME = ".cairnfs-log";
 
 /** A folder of this name is cairnfs's own, whoever made it. */
 const OWN_FOLDER = ".cairnfs";
-/** It is also the record that the folder has been made private, so that modes which a person sets later stay. */
+/** This line in .gitignore also records that the folder was made private, so modes that a person sets later are kept. */
 const NOTE = "# cairnfs keeps its store here, and made this folder private.\n";
 
 function shutOutOthers(path: string): void {

@@ -8,6 +8,7 @@ import type { Commit, Engine } from "./engine.ts";
 import { makeStoreFolder, openPrivately } from "./private-files.ts";
 import { BufferedRows } from "./sqlite/buffered-rows.ts";
 import { LOG_SCHEMA } from "./sqlite/commit-log.ts";
+import { FENCE_SCHEMA, passFence } from "./sqlite/fence.ts";
 import { Shrinker } from "./sqlite/shrink.ts";
 import { TABLES_SCHEMA } from "./sqlite/tables.ts";
 
@@ -91,6 +92,7 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
     // CREATE TRIGGER takes the write lock even if the trigger exists. The log's table is made last.
     if (!db.prepare("SELECT 1 FROM sqlite_schema WHERE name = 'cairnfs_log'").get())
       db.exec(TABLES_SCHEMA + LOG_SCHEMA);
+    passFence(db);
     return new BufferedRows(db);
   }).catch((error) => {
     db.close();
@@ -113,7 +115,7 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
   }
   const write = (changes: Commit) => transaction(beginWrite, () => rows.commit(changes));
 
-  /** Copying it from the log into the database takes as long as committing it, so that gets a turn of its own. */
+  /** The checkpoint after a huge commit takes as long as the commit, so it waits for the next turn of the event loop. */
   function writeHuge(changes: Commit): ReturnType<typeof write> {
     db.pragma("wal_autocheckpoint = 0");
     try {
@@ -170,12 +172,14 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
       while (!(await whenFree(emptyLog)) && (await backoff.wait()));
     },
 
+    fence: () => whenFree(() => transaction(beginWrite, () => void db.exec(FENCE_SCHEMA))),
+
     async close() {
       if (upkeep.rebuilding) await upkeep.rebuilding;
       try {
         settle();
       } catch {
-        // It only spares the next process some reading. Every commit is durable without it.
+        // Folding the log only spares the next process some reading. Every commit is durable without it.
       }
       db.close();
     },

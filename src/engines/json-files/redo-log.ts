@@ -24,7 +24,7 @@ const FULL_AT_ROWS = 2000;
 const TAIL_BYTES = 4096;
 const COMMIT_END = "\n\n";
 
-/** What the log before this one added up to: each key, and whether it exists. */
+/** The previous log's id, and each key that it changed with whether that key now exists. */
 interface Summary {
   previous?: string;
   changed?: [string, boolean][];
@@ -33,7 +33,7 @@ interface Summary {
 /** Follows which keys exist. */
 export interface KeyListener {
   changed(key: string, exists: boolean): void;
-  /** Changes were missed. */
+  /** Some changes were missed, so all that the listener knows must be dropped. */
   reset(): void;
 }
 
@@ -148,7 +148,7 @@ export class RedoLog {
       throw damaged(LOG_NAME, cause);
     }
     const changed = new Map(summary.changed);
-    // A summary that lacks a key of this process's log is that of a restored copy of the log.
+    // If the summary lacks a key that this process saw in the previous log, the folder was restored from a copy.
     if (summary.previous !== this.id || [...this.recent.keys()].some((key) => !changed.has(key)))
       this.#listener.reset();
     else for (const [key, exists] of changed) this.#listener.changed(key, exists);

@@ -24,7 +24,7 @@ function plainName(text: string): string {
   return name === "" || WINDOWS_DEVICE.test(name) ? `_${name}` : name;
 }
 
-/** The folders of a prefix are the first folders of every key that starts with it. */
+/** The folders that lead to a key's file. For a prefix, they begin the path of every key that starts with it. */
 function foldersOf(key: string): string[] {
   const parts = [key.slice(0, 1), ...key.slice(1).split(SEPARATOR).slice(0, -1)];
   return parts.filter(Boolean).slice(0, MAX_FOLDERS).map(plainName);
@@ -55,17 +55,15 @@ function ifPresent<T>(path: string, operation: (path: string) => T): T | undefin
 
 /** One file per row. Names are for people; the hash of the key is what tells rows apart. */
 export class RowFiles {
+  readonly modes: { file: number; folder: number };
   readonly #root: string;
-  readonly #fileMode: number;
-  readonly #folderMode: number;
   /** The rows whose files this process wrote, so that a checkpoint need not look at them again. */
   readonly #written = new WeakSet<Row>();
 
   constructor(root: string, fileMode: number) {
     this.#root = root;
-    this.#fileMode = fileMode;
     // Whoever may read the files may enter the folders.
-    this.#folderMode = fileMode | ((fileMode & 0o444) >> 2);
+    this.modes = { file: fileMode, folder: fileMode | ((fileMode & 0o444) >> 2) };
   }
 
   read(key: string): Row | undefined {
@@ -109,8 +107,8 @@ export class RowFiles {
       }
       const text = formatWrite(write, 2);
       if (unlessSame && ifPresent(file, () => readFileSync(file, "utf8")) === text) continue;
-      mkdirSync(dirname(file), { recursive: true, mode: this.#folderMode });
-      writeFileSync(temporary, text, { mode: this.#fileMode });
+      mkdirSync(dirname(file), { recursive: true, mode: this.modes.folder });
+      writeFileSync(temporary, text, { mode: this.modes.file });
       await whenNotInUse(() => renameSync(temporary, file));
       this.#written.add(row);
     }

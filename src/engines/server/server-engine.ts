@@ -24,7 +24,7 @@ export interface Deadline {
   onExpiry?: (() => void) | undefined;
 }
 
-/** A row, with the data of the row that the server took its link to lead to. */
+/** A row with the data of the row that it links to. The server guessed the link's id, and `linkedId` is that guess. */
 export interface Guess extends Row {
   linkedId: string;
 }
@@ -45,6 +45,7 @@ export interface Driver {
   commitOnGuesses?(guesses: readonly Check[], commit: Commit, deadline: Deadline): Promise<Values | undefined>;
   /** Does nothing if the user lacks the right. */
   shrink?(deadline: Deadline): Promise<void>;
+  fence?(deadline: Deadline): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -57,6 +58,8 @@ const KEYS_PER_GET = 1000;
 /** Keeps a reply, at 1 MiB a row, within the deadline. */
 const KEYS_PER_GET_WITH_DATA = 128;
 const COMMIT_BYTES_PER_MS = 1024;
+/** Finding and locking a row is allowed as much time as writing this many bytes. */
+const BYTES_LIKE_A_ROW = 512;
 /** The server may go through the whole table. */
 const SHRINK_TIMEOUT_MS = 3_600_000;
 const UNKNOWN_OUTCOME = "The change may or may not have been saved. Read before you repeat it.";
@@ -100,8 +103,8 @@ export async function serverEngine(
     });
   }
 
-  async function send<T>({ puts }: Commit, operation: (deadline: Deadline) => Promise<T>): Promise<T> {
-    const bytes = puts.reduce((sum, row) => sum + sizeOf(row), 0);
+  async function send<T>({ puts, deletes }: Commit, operation: (deadline: Deadline) => Promise<T>): Promise<T> {
+    const bytes = puts.reduce((sum, row) => sum + sizeOf(row), (puts.length + deletes.length) * BYTES_LIKE_A_ROW);
     try {
       return await call(operation, timeoutMs + Math.floor(bytes / COMMIT_BYTES_PER_MS / 1000) * 1000);
     } catch (error) {
@@ -111,7 +114,7 @@ export async function serverEngine(
     }
   }
 
-  const { commitOnGuesses, shrink } = driver;
+  const { commitOnGuesses, shrink, fence } = driver;
   const engine: Engine = {
     name,
     durable: true,
@@ -150,6 +153,7 @@ export async function serverEngine(
       commitOnGuesses: (guesses, commit) => send(commit, (deadline) => commitOnGuesses(guesses, commit, deadline)),
     }),
     ...(shrink && { shrink: () => call(shrink, SHRINK_TIMEOUT_MS) }),
+    ...(fence && { fence: () => call(fence) }),
 
     close() {
       // Every commit has been answered, so a server that will not say goodbye loses nothing.

@@ -27,11 +27,14 @@ export interface Dialect<Connection, Cell> {
   get(connection: Connection, keys: readonly string[], withData: boolean): Promise<Cells<Cell>[]>;
   guessLinked(connection: Connection, key: string, marker: string, link: Link): Promise<Cells<Cell>[]>;
   scan(connection: Connection, scan: Scan): Promise<Cells<Cell>[]>;
-  /** Locks the checked rows in the order given. */
+  /** Each list of the commit is sorted by key. */
   commit(connection: Connection, commit: Commit): Promise<boolean>;
   commitOnGuesses?(connection: Connection, guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
   shrink(connection: Connection): Promise<void>;
+  fence(connection: Connection): Promise<void>;
 }
+
+const byKey = (a: Check | Row, b: Check | Row): number => (a.key < b.key ? -1 : 1);
 
 export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>): Driver {
   async function withConnection<T>(deadline: Deadline, task: (connection: Connection) => Promise<T>): Promise<T> {
@@ -66,10 +69,14 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
     lostRace: T,
     task: (connection: Connection, ordered: Commit) => Promise<T>,
   ): Promise<T> {
-    // One order of locking for all, so that commits to several spaces do not deadlock.
-    const checks = commit.checks.toSorted((a, b) => (a.key < b.key ? -1 : 1));
+    // Every commit locks its rows in the same order, so that commits with rows in common wait instead of deadlocking.
+    const ordered = {
+      checks: commit.checks.toSorted(byKey),
+      puts: commit.puts.toSorted(byKey),
+      deletes: commit.deletes.toSorted(),
+    };
     try {
-      return await withConnection(deadline, (connection) => task(connection, { ...commit, checks }));
+      return await withConnection(deadline, (connection) => task(connection, ordered));
     } catch (error) {
       if (dialect.lostRaceCodes.includes(codeOf(error))) return lostRace;
       throw error;
@@ -96,6 +103,7 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
     }),
 
     shrink: (deadline) => withConnection(deadline, dialect.shrink),
+    fence: (deadline) => withConnection(deadline, dialect.fence),
     close: dialect.close,
   };
 }

@@ -40,7 +40,7 @@ export class BufferedRows {
     this.#dataVersion = db.prepare<[], number>("PRAGMA data_version").pluck();
   }
 
-  /** After a transaction that was rolled back. */
+  /** Makes the next operation read the log afresh. Call it after a rollback, which may have undone what is remembered. */
   forget(): void {
     this.#seenVersion = undefined;
     this.#log.forget();

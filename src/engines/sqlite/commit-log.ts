@@ -73,7 +73,7 @@ export class CommitLog {
     return this.#length;
   }
 
-  /** The entries that this process has not seen. `restarted` means that those it had seen count no more. */
+  /** The entries that this process has not seen. `restarted` means that the earlier ones must be forgotten. */
   readNew(): { restarted: boolean; entries: Writes[] } {
     const epoch = this.#getEpoch.get() ?? 0;
     const restarted = epoch !== this.#epoch || this.#wentBack(epoch);

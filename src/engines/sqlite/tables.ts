@@ -1,8 +1,9 @@
 import Database from "better-sqlite3";
 import type { Row, Scan } from "../engine.ts";
 
-// The key tree stays dense: data is kept apart, in arrival order, and so is a long value, whose id stands in for it as
-// a blob. Small data has a table of its own, under negative ids, so that a scan of signatures passes no file contents.
+// Data and long values have tables of their own, so that many keys fit a page of cairnfs_rows. In place of a long
+// value, its row holds the value's id as a blob. Small data, such as a grep signature, is kept apart from large data so
+// that a scan of signatures reads no file contents. A negative data_id points to the small data.
 const DELETE_OLD_DATA = `WHEN old.data_id IS NOT NULL BEGIN
     DELETE FROM cairnfs_data WHERE id = old.data_id;
     DELETE FROM cairnfs_small_data WHERE id = -old.data_id;
@@ -31,7 +32,7 @@ const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id
 /** The rows' keys and values, each joined by NUL; their data's lengths, joined by commas; and their data. */
 type Packed = [keys: string | null, values: string | null, lengths: string, data: Buffer | null];
 
-/** In place of a length: the row is too large to be packed. */
+/** Stands in the list of lengths for a row that is too large to be packed, and is fetched by itself. */
 const BULKY = -1;
 
 /**

@@ -33,10 +33,10 @@ export async function loadSample(engine, place = scratchFolder(), dump = undefin
 }
 
 /** Defines tests on every durable engine. `define` gets the engine's name and a function that loads its sample. */
-export function describeSamples(define) {
+export function describeSamples(define, { except = [] } = {}) {
   for (const engine of ["sqlite", "file"]) describe(`on ${engine}`, () => define(engine, () => loadSample(engine)));
   for (const server of ["postgres", "mysql", "mysql9", "redis", "mongodb"]) {
     const engine = server.replace("9", "");
-    describeServer(server, (url) => define(engine, () => loadSample(engine, url)));
+    if (!except.includes(server)) describeServer(server, (url) => define(engine, () => loadSample(engine, url)));
   }
 }
