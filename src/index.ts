@@ -35,7 +35,7 @@ export type { Check, Commit, Engine, Row, Scan } from "./engines/engine.ts";
 export type { Filter } from "./indexes/fields/filter.ts";
 export type { Embed, EmbeddingOptions } from "./indexes/vectors/vectors.ts";
 export type { Snippet } from "./indexes/words/snippet.ts";
-export type { SpaceKind } from "./ledger/format/keys.ts";
+export type { SpaceKind } from "./ledger/format/names.ts";
 export type { Action, ChangeAction, Details } from "./ledger/format/records.ts";
 export type { Literals } from "./ledger/format/signature.ts";
 export type { Journal, JournalEntry, JournalQuery, Run, RunQuery, Source } from "./ledger/journal/journal.ts";

@@ -1,6 +1,6 @@
 import { CairnError } from "../core/errors.ts";
 import { ancestorsOf, type Path } from "../core/path.ts";
-import { beneathFile } from "../ledger/commit/change.ts";
+import { beneathFile } from "../ledger/commit/directories.ts";
 import type { EntryType } from "./backend.ts";
 
 interface Entries {

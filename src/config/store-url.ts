@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { CairnError } from "../core/errors.ts";
 import { localPathOf, openEngine } from "../engines/open.ts";
-import { keys } from "../ledger/format/keys.ts";
+import { holdsStore } from "../ledger/migration/open.ts";
 import { openStore, type Store } from "../store/store.ts";
 
 const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;
@@ -23,7 +23,7 @@ export async function openExistingStore(url: string): Promise<Store> {
   if (path !== undefined && !existsSync(path)) throw missing;
   const engine = await openEngine(url);
   try {
-    if (engine.durable && !(await engine.get([keys.format]))[0]) throw missing;
+    if (engine.durable && !(await holdsStore(engine))) throw missing;
   } catch (error) {
     await engine.close();
     throw error;

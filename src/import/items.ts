@@ -1,11 +1,13 @@
 import { Pacer } from "../core/concurrency.ts";
 import { CairnError } from "../core/errors.ts";
-import { applyChanges, type Change } from "../ledger/commit/change.ts";
+import type { Change } from "../ledger/commit/change.ts";
 import type { NewContent } from "../ledger/content/new-content.ts";
 import { BYTES_PER_COMMIT } from "../ledger/copy/row-writer.ts";
-import { checkKeyLength, keys, spaceId } from "../ledger/format/keys.ts";
-import { type ItemRecord, parseRecord, type VersionRecord } from "../ledger/format/records.ts";
+import { checkKeyLength, spaceId } from "../ledger/format/names.ts";
+import type { ItemRecord } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import { commitUnlessChanged, storedItems } from "../ledger/rows/arrivals.ts";
+import { versionRecord } from "../ledger/rows/history.ts";
 import type { Party } from "../ledger/space.ts";
 
 export interface SkippedItem {
@@ -111,10 +113,12 @@ class ItemImport {
   }
 
   async write(arrivals: readonly Arrival[]): Promise<void> {
-    const { engine } = this.#ledger;
-    const rows = await engine.get(arrivals.map(({ change }) => keys.item(change.space.id, change.key)));
+    const items = await storedItems(
+      this.#ledger,
+      arrivals.map(({ change }) => change),
+    );
     const writes = arrivals.map(async (arrival, index) => {
-      const item = parseRecord<ItemRecord>(rows[index]?.value);
+      const item = items[index];
       const { content, expiresAt } = arrival.change;
       const same = item && hasSameValue(item, content);
       // Reads in the target may have moved the expiry further than those in the source.
@@ -135,37 +139,20 @@ class ItemImport {
 
   /** Only what an earlier import brought, and nobody changed since, gives way to the source. */
   async #isOutdatedImport({ space, key, updatedAt = Infinity }: Change, item: ItemRecord): Promise<boolean> {
-    const newest = await this.#ledger.record<VersionRecord>(keys.version(space.id, key, item.version));
+    const newest = await versionRecord(this.#ledger, space.id, key, item.version);
     return newest?.action === "import" && updatedAt >= item.updatedAt;
   }
 
   /** Writes each item that is still at the version that was seen, or that the target never had. */
   async #commit(writes: readonly { arrival: Arrival; version: number | undefined }[]): Promise<void> {
-    const ledger = this.#ledger;
-    const job = ledger.changeJob(
-      undefined,
-      writes.map(({ arrival }) => arrival.change),
+    const landed = await commitUnlessChanged(
+      this.#ledger,
+      writes.map(({ arrival, version }) => ({ change: arrival.change, version })),
     );
-    const written = await ledger.transact({
-      ...job,
-      run(transaction) {
-        const free = writes.filter(({ arrival: { change }, version }) => {
-          const item = transaction.record<ItemRecord>(keys.item(change.space.id, change.key));
-          return (
-            item?.version === version && transaction.get(keys.tombstone(change.space.id, change.key)) === undefined
-          );
-        });
-        applyChanges(
-          transaction,
-          undefined,
-          free.map(({ arrival }) => arrival.change),
-          ledger.nextTick(),
-        );
-        return new Set(free);
-      },
-    });
-    this.report.imported += written.size;
-    for (const write of writes) if (!written.has(write)) this.#skip(write.arrival.record, "kept", KEPT);
+    for (const [index, { arrival }] of writes.entries()) {
+      if (landed[index]) this.report.imported++;
+      else this.#skip(arrival.record, "kept", KEPT);
+    }
   }
 }
 

@@ -1,9 +1,9 @@
-import { keys, numberAfter, type SpaceId } from "./format/keys.ts";
-import { type Head, type PageRecord, parseRecord } from "./format/records.ts";
+// How a copy of a space's items learns what has changed since it was read.
+import { laneRange, parsePagePlace } from "./format/keys.ts";
+import type { SpaceId } from "./format/names.ts";
+import { type PageRecord, parseRecord } from "./format/records.ts";
 import type { Ledger } from "./ledger.ts";
-
-/** A place in a space's journal. */
-export type Position = Pick<Head, "id" | "seq" | "hash">;
+import type { SpaceState } from "./state.ts";
 
 /**
  * When a copy of a space's items was read. Reading takes time, so the copy shows every change up to `from`, and may
@@ -11,42 +11,52 @@ export type Position = Pick<Head, "id" | "seq" | "hash">;
  * history. The copy is of use only while the journal still passes through both places.
  */
 export interface Span {
-  /** The head before the first row was read. */
-  from: Position;
-  /** The head after the last row was read. Nothing if the space was gone by then. */
-  to: Position | undefined;
+  /** The state before the first row was read. */
+  from: SpaceState;
+  /** The state after the last row was read. Nothing if the space was gone by then. */
+  to: SpaceState | undefined;
 }
 
-/** Whether the copy shows exactly the state at this head. */
-export function isLevel({ from, to }: Span, head: Position): boolean {
-  return from.hash === head.hash && to?.hash === head.hash;
+/** Whether the copy shows exactly this state. */
+export function isLevel({ from, to }: Span, now: SpaceState): boolean {
+  return from.hash === now.hash && to?.hash === now.hash;
 }
 
 /**
- * The keys of the items that may differ between a copy and the head.
+ * The keys of the items that may differ between a copy and the state `now`.
  * Nothing if reading the space afresh is the only way, or the cheaper one.
  */
 export async function changedKeys(
   ledger: Ledger,
   space: SpaceId,
   span: Span,
-  head: Head,
+  now: SpaceState,
 ): Promise<Set<string> | undefined> {
   const changed = new Set<string>();
-  if (isLevel(span, head)) return changed;
+  if (isLevel(span, now)) return changed;
   const { from, to } = span;
-  const behind = head.seq - from.seq;
-  if (from.id !== head.id || to?.id !== head.id || behind < 0 || behind > 16 + head.items / 4) return undefined;
-  // Before the first page stands the chain's id, which has just been compared.
-  const unconfirmed = new Set([from, to, head].filter(({ seq }) => seq > 0).map(({ hash }) => hash));
-  const pages = { from: keys.page(space, from.seq), to: keys.page(space, Math.max(head.seq, to.seq) + 1) };
-  for await (const rows of ledger.pages(pages, { firstPage: 16 })) {
-    for (const row of rows) {
-      const { hash, page } = parseRecord<PageRecord>(row.value);
-      unconfirmed.delete(hash);
-      if (numberAfter(keys.journal(space), row.key) === from.seq) continue;
-      for (const { key } of page.events) if (key !== undefined) changed.add(key);
-    }
-  }
-  return unconfirmed.size === 0 ? changed : undefined;
+  if (!to || now.pages - from.pages > 16 + now.items / 4) return undefined;
+  for (const [lane, { id }] of [...from.heads, ...to.heads]) if (now.heads.get(lane)?.id !== id) return undefined;
+
+  const follows = await Promise.all(
+    Array.from(now.heads, async ([lane, head]) => {
+      const [first, last] = [from.heads.get(lane), to.heads.get(lane)];
+      if (first?.hash === head.hash && last?.hash === head.hash) return true;
+      const firstSeq = first?.seq ?? 0;
+      if (head.seq < firstSeq) return false;
+      // Before the first page stands the chain's id, which has been compared already.
+      const unconfirmed = new Set([first, last, head].flatMap((place) => (place?.seq ? place.hash : [])));
+      const range = laneRange(space, lane, firstSeq, Math.max(head.seq, last?.seq ?? 0));
+      for await (const rows of ledger.pages(range, { firstPage: 16 })) {
+        for (const row of rows) {
+          const { hash, page } = parseRecord<PageRecord>(row.value);
+          unconfirmed.delete(hash);
+          if (parsePagePlace(row.key).seq === firstSeq) continue;
+          for (const { key } of page.events) if (key !== undefined) changed.add(key);
+        }
+      }
+      return unconfirmed.size === 0;
+    }),
+  );
+  return follows.every(Boolean) ? changed : undefined;
 }

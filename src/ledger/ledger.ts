@@ -1,25 +1,24 @@
-import { Pacer } from "../core/concurrency.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
-import { type Engine, type Range, type ReadOptions, type Row, sizeOf } from "../engines/engine.ts";
+import type { Engine, Range, Row } from "../engines/engine.ts";
 import { Catalogs } from "../indexes/paths/path-indexes.ts";
 import { ActivityLog } from "./commit/activity-log.ts";
 import { applyChanges, type Change, readsOf } from "./commit/change.ts";
+import { Committer, type Job } from "./commit/committer.ts";
 import { Guesses } from "./commit/guesses.ts";
-import { CommitQueue, type Job } from "./commit/queue.ts";
+import { Lanes } from "./commit/lanes.ts";
+import { CommitQueue } from "./commit/queue.ts";
 import { refusingWrites } from "./commit/read-only.ts";
+import { Contest, Referee } from "./commit/right-of-way.ts";
 import { ContentReader } from "./content/reader.ts";
-import { justAfter, keys, prefixRange, type SpaceId, spaceOfRow } from "./format/keys.ts";
-import {
-  FORMAT_VERSION,
-  type Head,
-  type ItemRecord,
-  isLive,
-  type JournalEvent,
-  parseRecord,
-} from "./format/records.ts";
+import { keys, spaceOfRow } from "./format/keys.ts";
+import type { SpaceId } from "./format/names.ts";
+import { type ItemRecord, isLive, type JournalEvent, parseRecord } from "./format/records.ts";
 import { TICKS_PER_MS } from "./journal/order.ts";
+import { openFormat } from "./migration/open.ts";
 import { sweepExpired } from "./rows/expiry.ts";
+import { type PageOptions, scanPages } from "./scan.ts";
 import type { Actor, Space } from "./space.ts";
+import { type SpaceState, stateOf } from "./state.ts";
 
 export interface LedgerOptions {
   /** The clock, in milliseconds since 1970. */
@@ -30,35 +29,7 @@ export interface LedgerOptions {
   cacheBytes: number;
 }
 
-export interface PageOptions extends ReadOptions {
-  reverse?: boolean;
-  /** The size of the first page. Later ones grow to the usual size. */
-  firstPage?: number;
-}
-
 export type Unstamped = Omit<JournalEvent, "at" | "tick">;
-
-const PAGE_ROWS = 1000;
-const PAGE_BYTES = 1024 * 1024;
-
-/** Pages grow, but only as far as rows like these can be read without holding the event loop. */
-function nextPageSize(rows: readonly Row[]): number {
-  const bytes = rows.reduce((sum, row) => sum + sizeOf(row), 0);
-  return Math.min(rows.length * 4, PAGE_ROWS, Math.ceil((rows.length * PAGE_BYTES) / bytes));
-}
-
-async function checkFormat(engine: Engine, readOnly = false): Promise<void> {
-  const [row] = await engine.get([keys.format]);
-  if (!row) {
-    if (readOnly) return;
-    const puts = [{ key: keys.format, value: String(FORMAT_VERSION) }];
-    if (await engine.commit({ checks: [{ key: keys.format, value: undefined }], puts, deletes: [] })) return;
-    return checkFormat(engine);
-  }
-  if (row.value === String(FORMAT_VERSION)) return;
-  const hint = `The store has format version ${row.value}, and this cairnfs reads version ${FORMAT_VERSION}. Upgrade cairnfs; nothing was changed.`;
-  throw new CairnError("unavailable", { hint });
-}
 
 /** Versioned items and their journal on one engine. The store and the workspace are both built on it. */
 export class Ledger {
@@ -70,6 +41,8 @@ export class Ledger {
   readonly catalogs: Catalogs;
   /** Only if the engine can commit on them. */
   readonly guesses: Guesses | undefined;
+  readonly lanes: Lanes;
+  readonly #referee: Referee;
   readonly #engine: Engine;
   readonly #queue: CommitQueue;
   readonly #activity: ActivityLog;
@@ -78,11 +51,15 @@ export class Ledger {
   #closed = false;
 
   static async open(engine: Engine, options: LedgerOptions): Promise<Ledger> {
-    await checkFormat(engine, options.readOnly);
-    return new Ledger(options.readOnly ? refusingWrites(engine) : engine, options);
+    const { home } = await openFormat(engine, options.readOnly);
+    return new Ledger(options.readOnly ? refusingWrites(engine) : engine, home, options);
   }
 
-  private constructor(engine: Engine, { now = Date.now, readOnly = false, cacheBytes }: LedgerOptions) {
+  private constructor(
+    engine: Engine,
+    home: string | undefined,
+    { now = Date.now, readOnly = false, cacheBytes }: LedgerOptions,
+  ) {
     this.now = () => {
       const at = now();
       this.#tick = Math.max(this.#tick, Math.floor(at * TICKS_PER_MS) + 1);
@@ -94,7 +71,16 @@ export class Ledger {
     this.#engine = engine;
     const part = (thirtieths: number): number => Math.ceil((cacheBytes * thirtieths) / 30);
     this.guesses = engine.commitOnGuesses && new Guesses(part(1));
-    this.#queue = new CommitQueue(engine, this.now, this.guesses);
+    this.lanes = new Lanes(home);
+    this.#referee = new Referee(engine);
+    const committer = new Committer({
+      engine,
+      now: this.now,
+      guesses: this.guesses,
+      lanes: this.lanes,
+      referee: this.#referee,
+    });
+    this.#queue = new CommitQueue(committer, engine.singleWriter);
     this.#activity = new ActivityLog(this.#queue);
     this.contents = new ContentReader(this, part(6));
     this.catalogs = new Catalogs(this, part(23));
@@ -109,30 +95,18 @@ export class Ledger {
     return this.#engine;
   }
 
+  /** Asks the engine one small question, and tells what it is. */
+  async probe(): Promise<{ engine: string; formatVersion: number }> {
+    return { engine: this.engine.name, formatVersion: Number(await this.record(keys.format)) };
+  }
+
   async record<T>(key: string): Promise<T | undefined> {
     const [row] = await this.engine.get([key]);
     return parseRecord<T>(row?.value);
   }
 
-  /** Not a snapshot, but a row that exists throughout is seen exactly once. */
-  async *pages(
-    within: string | Range,
-    { reverse, withData, firstPage = PAGE_ROWS }: PageOptions = {},
-  ): AsyncGenerator<Row[]> {
-    let { from, to } = typeof within === "string" ? prefixRange(within) : within;
-    const pacer = new Pacer();
-    for (let limit = firstPage; ;) {
-      const rows = await this.engine.scan({ from, to, limit, reverse, withData });
-      const last = rows.at(-1)?.key;
-      const more = rows.length === limit;
-      if (more) limit = nextPageSize(rows);
-      if (last === undefined) return;
-      yield rows;
-      if (!more) return;
-      if (reverse) to = last;
-      else from = justAfter(last);
-      if (pacer.due) await pacer.rest();
-    }
+  pages(within: string | Range, options?: PageOptions): AsyncGenerator<Row[]> {
+    return scanPages({ scan: (scan) => this.engine.scan(scan) }, within, options);
   }
 
   async rows(within: string | Range, options?: PageOptions): Promise<Row[]> {
@@ -141,8 +115,14 @@ export class Ledger {
     return all;
   }
 
-  head(space: SpaceId): Promise<Head | undefined> {
-    return this.record(keys.head(space));
+  /** Nothing for a space that was never committed to. */
+  async state(space: SpaceId): Promise<SpaceState | undefined> {
+    return stateOf(await this.rows(keys.heads(space)));
+  }
+
+  /** For a caller that works a change out again whenever it loses a race: for one item, or else for the whole space. */
+  contest(space: SpaceId, key?: string): Contest {
+    return new Contest(this.#referee, new Map([[space, key === undefined ? undefined : [keys.item(space, key)]]]));
   }
 
   /** Every space that was ever committed to and whose id starts with the prefix, in order. */

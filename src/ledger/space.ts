@@ -1,7 +1,7 @@
 import type { Context } from "../core/context.ts";
 import { fingerprint } from "../core/hash.ts";
 import { onFirstUse } from "../core/lazy.ts";
-import { keys, type SpaceId, spaceId } from "./format/keys.ts";
+import { type SpaceId, spaceId } from "./format/names.ts";
 
 /** A user, a tenant, or a user within one tenant. */
 export interface Party {
@@ -23,7 +23,7 @@ export interface Quota {
   maxFiles?: number | undefined;
 }
 
-/** A set of items with a journal chain of its own. Commits to different spaces never wait for each other. */
+/** A set of items with a journal of its own. */
 export interface Space {
   readonly id: SpaceId;
   /** Recorded by the first commit that gives one. A thread's or an actor's is in its id instead. */
@@ -77,9 +77,4 @@ export class Actor {
     this.fingerprint = fingerprint([context, admin]);
     this.run = runKey(context.runId);
   }
-}
-
-/** Of the row that remembers what an actor has read in their thread, or without one in their run. */
-export function bookmarkKey({ space, context: { threadId, runId }, admin }: Actor): string {
-  return keys.bookmark(space.id, fingerprint([threadId ?? [runId], admin]));
 }

@@ -1,9 +1,10 @@
 import { checkOptions, isPlainObject } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
-import type { Job } from "../ledger/commit/queue.ts";
+import type { Job } from "../ledger/commit/committer.ts";
 import type { Loaded } from "../ledger/content/reader.ts";
-import { keys, type SpaceId } from "../ledger/format/keys.ts";
+import { keys } from "../ledger/format/keys.ts";
+import type { SpaceId } from "../ledger/format/names.ts";
 import { type ItemRecord, isLive } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { renewed } from "../ledger/rows/renewal.ts";
@@ -39,14 +40,20 @@ function commitSteps(
     reads: steps.flatMap(({ job, space, operation }) => job?.reads ?? keys.item(space, operation.key)),
     actors: [actor],
     bytes: bytesOf(steps),
-    run: (transaction) =>
-      steps.map(({ job, space, operation }) => {
+    run(transaction) {
+      const outcomes = steps.map(({ job, space, operation }): Outcome => {
         if (job) return { version: job.run(transaction)[0] };
         const record = transaction.record<ItemRecord>(keys.item(space, operation.key));
         if (!isLive(record, transaction.now)) return {};
         if (!isAtHand(record)) throw new NotAtHand();
         return { record };
-      }),
+      });
+      // What the batch only looked at must be unchanged too when its changes to the same namespace land.
+      const changed = new Set(steps.flatMap(({ space }, index) => (outcomes[index]?.version ? space : [])));
+      for (const { space, operation } of steps)
+        if (changed.has(space)) transaction.relyOn({ id: space }, keys.item(space, operation.key));
+      return outcomes;
+    },
   });
 }
 

@@ -1,7 +1,7 @@
 // An item as callers see it.
 import { Backoff } from "../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
-import { parseSpaceId } from "../ledger/format/keys.ts";
+import { parseSpaceId } from "../ledger/format/names.ts";
 import { type ItemRecord, isoTime } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type LoadedItem, type StoredItem, withContent } from "../ledger/rows/items.ts";

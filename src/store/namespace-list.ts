@@ -1,5 +1,5 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
-import { parseSpaceId, spacePrefix } from "../ledger/format/keys.ts";
+import { parseSpaceId, spacePrefix } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { countLive, headsBeneath } from "../ledger/rows/items.ts";
 import { checkNamespace } from "./item.ts";

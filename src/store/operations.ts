@@ -2,7 +2,7 @@
 import { checkFlag, checkIfVersion, checkSeconds } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Change } from "../ledger/commit/change.ts";
-import { checkKeyLength, type SpaceId, spaceId } from "../ledger/format/keys.ts";
+import { checkKeyLength, type SpaceId, spaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { expiryAfter } from "../ledger/rows/expiry.ts";
 import { checkFields } from "./embedded-fields.ts";

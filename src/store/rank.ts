@@ -7,7 +7,7 @@ import { type Blend, type Ranked, rank } from "../indexes/words/ranking.ts";
 import { SnippetFinder } from "../indexes/words/snippet.ts";
 import { termsOf } from "../indexes/words/terms.ts";
 import type { Reading, Shelf } from "../indexes/words/visible-docs.ts";
-import type { SpaceId } from "../ledger/format/keys.ts";
+import type { SpaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type StoredItem, withContent } from "../ledger/rows/items.ts";
 import { type Fields, textsAt } from "./embedded-fields.ts";

@@ -17,7 +17,7 @@ import { type EmbeddingOptions, Vectors } from "../indexes/vectors/vectors.ts";
 import type { Blend } from "../indexes/words/ranking.ts";
 import type { Snippet } from "../indexes/words/snippet.ts";
 import type { Change } from "../ledger/commit/change.ts";
-import { spacePrefix } from "../ledger/format/keys.ts";
+import { spacePrefix } from "../ledger/format/names.ts";
 import { Ledger, type LedgerOptions } from "../ledger/ledger.ts";
 import { countLive, headsBeneath, itemsBeneath, type LoadedItem, withContent } from "../ledger/rows/items.ts";
 import { renewed } from "../ledger/rows/renewal.ts";

@@ -6,7 +6,7 @@ import { checkLimit } from "../core/limits.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { asBuffer } from "../core/text.ts";
 import { type NewContent, newContent } from "../ledger/content/new-content.ts";
-import { isPathKey } from "../ledger/format/keys.ts";
+import { isPathKey } from "../ledger/format/names.ts";
 import { type ItemRecord, isoTime, type Shape } from "../ledger/format/records.ts";
 
 /** A file as a store value. deepagents stores the same shape. */

@@ -90,9 +90,9 @@ export function rewindCases(open: () => Engine | Promise<Engine>): void {
       const rewind = await savePoint(running.store.ledger.engine);
       await files.write("/long", "short");
       const pruning = new Workspace({ store: running.store, retention: { maxVersions: 1 } });
-      // The clean-up lists the blobs, then the versions that use them, and then reads the journal again.
+      // The clean-up lists the blobs, then the versions that use them, and then reads the heads again.
       const goBack = () => rewind().then(() => files.write("/a", "1").then(() => files.write("/a", "2")));
-      watch.once("bs", async () => watch.once("js", goBack));
+      watch.once("bs", async () => watch.once("hs", goBack));
       await pruning.gc();
       expect([watch.isWaiting, (await running.verify()).problems]).toEqual([false, []]);
     });

@@ -4,7 +4,7 @@ import { checkOptions } from "../core/arguments.ts";
 import { KeyedQueue } from "../core/concurrency.ts";
 import { type Context, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
-import { parseSpaceId } from "../ledger/format/keys.ts";
+import { parseSpaceId } from "../ledger/format/names.ts";
 import { Journal } from "../ledger/journal/journal.ts";
 import { sweepExpired } from "../ledger/rows/expiry.ts";
 import type { Party } from "../ledger/space.ts";

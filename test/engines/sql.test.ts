@@ -2,7 +2,7 @@ import { createFileData, openStore, StoreBackend, Workspace } from "cairnfs";
 import { mysqlEngine, postgresEngine } from "cairnfs/engines";
 import pg from "pg";
 import { expect, onTestFinished, test } from "vitest";
-import { spaceId } from "../../src/ledger/format/keys.ts";
+import { spaceId } from "../../src/ledger/format/names.ts";
 import { failure, times } from "../../src/testing/fixtures.ts";
 import { describeServer } from "../support/servers.ts";
 import { ENGINE_SERVERS, freshName, openWorkspace, storeUrl } from "./support.ts";

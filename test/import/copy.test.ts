@@ -46,11 +46,13 @@ async function work(workspace, user, runId) {
 async function rowsOf({ ledger }) {
   await ledger.flush();
   const rows = await ledger.rows({ from: "!", to: "~" }, { withData: true });
-  return rows.map(({ key, value, data }) => [
-    key,
-    value.replace(/,"copied":\{.*?\}/, ""),
-    data && Buffer.from(data).toString("base64"),
-  ]);
+  return rows
+    .filter(({ key }) => key !== "!home")
+    .map(({ key, value, data }) => [
+      key,
+      value.replace(/,"copied":\{.*?\}/, ""),
+      data && Buffer.from(data).toString("base64"),
+    ]);
 }
 
 test("a backup and its restore keep history, journal, thread files and requests", async () => {
@@ -117,8 +119,9 @@ test("the reads of a copy that is in use stay where they are", async () => {
   await target.store.put(["own"], "k", { n: 1 });
   for (const { workspace } of [source, target]) await workspace.as(caller("ann", "two")).read("/shared/last.md");
   const head = await target.workspace.head();
-  expect((await copyStore(source.store, target.store)).skipped).toMatchObject([{ kind: "actor", reason: "diverged" }]);
+  expect((await copyStore(source.store, target.store)).skipped).toEqual([]);
   expect((await target.workspace.verify({ head })).ok).toBe(true);
+  expect(await target.workspace.journal.search({ runId: "two", action: "read" })).toHaveLength(2);
 });
 
 test("a store goes to JSON files and back", () => goThereAndBack(`file:${scratchFolder()}`, 20));
@@ -322,7 +325,7 @@ test.each([
 test("a half-copied space fails verify and is not copied on", async () => {
   const [source, half, next] = [await side(), await side(), await side()];
   await source.store.batch(times(1500, (n) => ({ type: "put", namespace: ["big"], key: `k${n}`, value: { n } })));
-  half.hooks.before = failingAfter(1, "commit");
+  half.hooks.before = failingAfter(2, "commit");
   await failure(copyStore(source.store, half.store), "unavailable");
   half.hooks.before = undefined;
   expect((await half.workspace.verify()).ok).toBe(false);

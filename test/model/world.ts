@@ -2,7 +2,7 @@
 import { existsSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join, sep } from "node:path";
 import { CompositeBackend, FilesystemBackend, StoreBackend, Workspace } from "cairnfs";
-import { parseSpaceId } from "../../src/ledger/format/keys.ts";
+import { parseSpaceId } from "../../src/ledger/format/names.ts";
 import { itemsBeneath } from "../../src/ledger/rows/items.ts";
 
 export const IDS = ["1", "2"];

@@ -104,10 +104,10 @@ test("a write in the middle of an erasure does not make readers report damage", 
   const [eraser, writer] = [await open(engine), await open(watched(inner).engine)];
   await writer.files.write(PATH, textOf("old"));
   const answers = [];
-  // The items are gone when the versions are read, and the blobs are gone when the embeddings are.
+  // The items are gone when the versions are read, and the blobs are gone when the journal is.
   watch.once("vs", async () => {
     await writer.files.write(PATH, textOf("new"));
-    watch.once("es", async () => {
+    watch.once("js", async () => {
       for (const read of Object.values(CURRENT_READS))
         answers.push(await said(read(await open(watched(inner).engine))));
     });

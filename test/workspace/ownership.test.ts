@@ -2,7 +2,8 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from 
 import { join } from "node:path";
 import { CompositeBackend, createFileData, FilesystemBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { keys, spaceId } from "../../src/ledger/format/keys.ts";
+import { keys } from "../../src/ledger/format/keys.ts";
+import { spaceId } from "../../src/ledger/format/names.ts";
 import { failure, snapshot, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 
@@ -25,14 +26,11 @@ const namespacesOf = async ({ store }) => (await store.listNamespaces()).map((la
 const leftBy = ({ left = [] }) => left.map(({ kind, namespace, reason }) => `${kind} ${namespace.join("/")} ${reason}`);
 const seed = ({ store }, namespace) => store.put(namespace, "/seed", createFileData(`seed of ${namespace}`));
 
-/** Puts a namespace's record back to what 0.1.0 wrote. */
+/** Puts a namespace's record back to what 0.1.0 wrote, as the migration leaves it. */
 async function asRecordedByFirstRelease({ store }, namespace, owner) {
   const id = spaceId("store", namespace);
-  const { owner: _, ...head } = await store.ledger.head(id);
-  const puts = [
-    { key: keys.head(id), value: JSON.stringify(head) },
-    { key: keys.space(id), value: JSON.stringify({ owner }) },
-  ];
+  const { owner: _, ...record } = await store.ledger.record(keys.space(id));
+  const puts = [{ key: keys.space(id), value: JSON.stringify({ ...record, guessedOwner: owner }) }];
   await store.ledger.engine.commit({ checks: [], puts, deletes: [] });
 }
 

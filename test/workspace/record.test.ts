@@ -3,14 +3,15 @@ import { join } from "node:path";
 import Database from "better-sqlite3";
 import { CairnError, openStore } from "cairnfs";
 import { describe, expect, test, vi } from "vitest";
-import { keys, spaceId } from "../../src/ledger/format/keys.ts";
+import { keys } from "../../src/ledger/format/keys.ts";
+import { spaceId } from "../../src/ledger/format/names.ts";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
 import { populate } from "../../src/testing/privacy-cases.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { ALICE, reopen, threePlaces } from "../support/workspaces.ts";
 
 const SPACE = spaceId("store", ["users", "alice"]);
-const page = (seq) => keys.page(SPACE, seq);
+const page = (seq) => keys.page(SPACE, "", seq);
 
 describe("verify", () => {
   const replace = (key, from, to) => (db) =>
@@ -36,10 +37,10 @@ describe("verify", () => {
 
   test.each([
     ["an altered entry", replace(page(2), "alice", "mallory")],
-    ["an altered read", replace(keys.page(spaceId("actor", ["", "alice"]), 2), "big", "other")],
+    ["an altered read", replace(keys.page(spaceId("actor", ["", "alice"]), "", 2), "big", "other")],
     ["a removed entry", remove(page(2))],
     ["a removed last entry", remove(page(4))],
-    ["a removed head", remove(keys.head(SPACE))],
+    ["a removed head", remove(keys.head(SPACE, ""))],
     ["a namespace that was taken off the list", remove(keys.space(SPACE))],
     [
       "reordered entries",

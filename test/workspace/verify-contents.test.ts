@@ -1,7 +1,8 @@
 import { StoreBackend, Workspace } from "cairnfs";
 import { expect, test } from "vitest";
 import { sha256 } from "../../src/core/hash.ts";
-import { keys, spaceId } from "../../src/ledger/format/keys.ts";
+import { keys } from "../../src/ledger/format/keys.ts";
+import { spaceId } from "../../src/ledger/format/names.ts";
 import { writeAll } from "../../src/testing/fixtures.ts";
 import { hookedStore } from "../support/failing-engine.ts";
 

@@ -5,14 +5,16 @@ import { CairnError, hasCode } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import type { Path } from "../../core/path.ts";
 import { twinDepth } from "../../core/spelling.ts";
-import { checkWithinQuota, versionConflict } from "../../ledger/commit/change.ts";
+import { versionConflict } from "../../ledger/commit/change.ts";
+import { checkWithinQuota } from "../../ledger/commit/quota.ts";
 import type { Attributes, ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
+import { type Announced, MAX_APPEND_IN_PLACE_BYTES } from "../../ledger/rows/intents.ts";
 import type { Actor, Quota, Space } from "../../ledger/space.ts";
 import { type EntryType, type FileState, isDeletion, type Step } from "../backend.ts";
 import { checkRoomFor } from "../room.ts";
-import { type Announced, MAX_APPEND_IN_PLACE_BYTES, type Mirror } from "./mirror.ts";
+import type { Mirror } from "./mirror.ts";
 import type { PlainChange, PlainFiles } from "./plain.ts";
 
 /** The parts of a mirrored volume that a commit works with. */

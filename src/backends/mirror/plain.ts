@@ -2,7 +2,7 @@ import { placeholdersIn } from "../../core/context.ts";
 import { fingerprint } from "../../core/hash.ts";
 import type { Path } from "../../core/path.ts";
 import { parseEncoding } from "../../core/text.ts";
-import { spaceId } from "../../ledger/format/keys.ts";
+import { spaceId } from "../../ledger/format/names.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
 import { type Owner, ownedSpace, type Space } from "../../ledger/space.ts";
 import type {

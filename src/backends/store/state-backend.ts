@@ -1,7 +1,7 @@
 import { checkOptions, checkSeconds } from "../../core/arguments.ts";
 import type { Context } from "../../core/context.ts";
 import { ROOT } from "../../core/path.ts";
-import { spaceId } from "../../ledger/format/keys.ts";
+import { spaceId } from "../../ledger/format/names.ts";
 import type { Quota, Space } from "../../ledger/space.ts";
 import type { Backend, BackendOptions, Scope, Volume } from "../backend.ts";
 import { MirroredVolume } from "../mirror/mirrored-volume.ts";

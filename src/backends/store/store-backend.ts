@@ -2,7 +2,7 @@ import { checkCount, checkOptions } from "../../core/arguments.ts";
 import { fillTemplate, type Identity, placeholdersIn } from "../../core/context.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { parseEncoding } from "../../core/text.ts";
-import { spaceId } from "../../ledger/format/keys.ts";
+import { spaceId } from "../../ledger/format/names.ts";
 import { type Owner, ownedSpace, type Quota } from "../../ledger/space.ts";
 import { checkNamespace, type Namespace } from "../../store/item.ts";
 import type { Backend, BackendOptions, Scope, Volume } from "../backend.ts";

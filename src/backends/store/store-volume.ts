@@ -12,15 +12,16 @@ import {
   tryParsePath,
 } from "../../core/path.ts";
 import { UTF8 } from "../../core/text.ts";
-import type { Row } from "../../engines/engine.ts";
 import type { CatalogEntry } from "../../indexes/paths/path-index.ts";
-import { beneathFile, type Change } from "../../ledger/commit/change.ts";
+import type { Change } from "../../ledger/commit/change.ts";
+import { beneathFile } from "../../ledger/commit/directories.ts";
 import { newContent } from "../../ledger/content/new-content.ts";
-import { isPathKey, keys, parseItemRow, prefixRange } from "../../ledger/format/keys.ts";
-import { type ItemRecord, isLive, parseRecord } from "../../ledger/format/records.ts";
+import { isPathKey } from "../../ledger/format/names.ts";
+import { type ItemRecord, isLive } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { expiryAfter, sweepExpired } from "../../ledger/rows/expiry.ts";
 import { renewed } from "../../ledger/rows/renewal.ts";
+import { entriesOf, hasDirectory, looseItemsOf, presenceOf, type TreeEntry } from "../../ledger/rows/tree.ts";
 import type { Space } from "../../ledger/space.ts";
 import { shapeAfterChange } from "../../store/values.ts";
 import type {
@@ -119,30 +120,23 @@ export class StoreVolume implements StagingVolume {
   async #keyBehindJsonName(inner: Path): Promise<string> {
     const { id } = this.space;
     if (STAND_IN.test(inner)) {
-      const looseKeys = (await this.#ledger.rows(keys.looseItems(id))).map((row) => parseItemRow(id, row.key).key);
+      const looseKeys = (await looseItemsOf(this.#ledger, id)).map(({ key }) => key);
       const standsFor = looseKeys.find((key) => standInPath(key) === inner);
       const ownName = standsFor && looseItemPath(standsFor, () => false);
       if (ownName && (ownName === inner || (await this.#keyBehindJsonName(ownName)) !== standsFor)) return standsFor;
     }
     const loose = looseKeyOf(inner);
     if (isPathKey(loose) || looseItemPath(loose, () => false) !== inner) return inner;
-    const [file, directory, item, deletedFile, deletedItem] = await this.#ledger.engine.get([
-      keys.item(id, inner),
-      keys.directory(id, inner),
-      keys.item(id, loose),
-      keys.tombstone(id, inner),
-      keys.tombstone(id, loose),
-    ]);
-    return !file && !directory && (item || (deletedItem && !deletedFile)) ? loose : inner;
+    const [asPath, asLoose] = await presenceOf(this.#ledger, id, [inner, loose]);
+    if (asPath?.isItem || asPath?.isDirectory) return inner;
+    return asLoose?.isItem || (asLoose?.wasDeleted && !asPath?.wasDeleted) ? loose : inner;
   }
 
   async typeOf(path: Path): Promise<EntryType | undefined> {
     if (path === this.#root) return "directory";
     if (await this.stat(path)) return "file";
     await sweepExpired(this.#ledger, this.space);
-    return (await this.#ledger.record(keys.directory(this.space.id, stripRoot(path, this.#root))))
-      ? "directory"
-      : undefined;
+    return (await hasDirectory(this.#ledger, this.space.id, stripRoot(path, this.#root))) ? "directory" : undefined;
   }
 
   async stat(path: Path): Promise<FileState | undefined> {
@@ -172,34 +166,26 @@ export class StoreVolume implements StagingVolume {
     const { id } = this.space;
     const inner = stripRoot(directory, this.#root);
     const now = this.#ledger.now();
-    const looseRows = inner === ROOT ? await this.#ledger.rows(keys.looseItems(id)) : [];
+    const loose = inner === ROOT ? await looseItemsOf(this.#ledger, id) : [];
     // The names of loose items depend on all the other names.
-    const { after, count = Infinity, accept = () => true } = (looseRows.length === 0 && window) || {};
-    const range = prefixRange(keys.children(id, inner));
-    if (after) range.from = keys.item(id, stripRoot(after, this.#root));
+    const { after, count = Infinity, accept = () => true } = (loose.length === 0 && window) || {};
 
     const entries: Listed[] = [];
-    const add = (key: Path, row: Row, isDirectory: boolean): void => {
-      const path = this.pathOf(key);
-      const item = isDirectory ? undefined : parseRecord<ItemRecord>(row.value);
+    const add = ({ key, item }: TreeEntry): void => {
+      const path = this.pathOf(key as Path);
       const entry: Listed = item ? listedFile(path, item) : { path, type: "directory", size: 0 };
       if ((!item || isLive(item, now)) && accept(entry)) entries.push(entry);
     };
     const taken = new Set<string>();
-    for await (const rows of this.#ledger.pages(range, { firstPage: Math.min(count + 1, 1000) })) {
-      for (const row of rows) {
-        const { key, isDirectory } = parseItemRow(id, row.key);
-        if (looseRows.length > 0) taken.add(key);
-        add(key as Path, row, isDirectory);
+    const paging = { from: after && stripRoot(after, this.#root), firstPage: Math.min(count + 1, 1000) };
+    for await (const page of entriesOf(this.#ledger, id, inner, paging)) {
+      for (const entry of page) {
+        if (loose.length > 0) taken.add(entry.key);
+        add(entry);
       }
       if (entries.length >= count) break;
     }
-    for (const row of looseRows)
-      add(
-        looseItemPath(parseItemRow(id, row.key).key, (name) => taken.has(name)),
-        row,
-        false,
-      );
+    for (const { key, item } of loose) add({ key: looseItemPath(key, (name) => taken.has(name)), item });
 
     // A directory's row stays until its expired files are swept.
     const holdsDirectories = entries.some((entry) => entry.type === "directory");

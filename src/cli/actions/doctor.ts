@@ -1,6 +1,6 @@
 import { chosenOf } from "../../backends/choice.ts";
 import { showUrl } from "../../config/store-url.ts";
-import { keys, parseSpaceId } from "../../ledger/format/keys.ts";
+import { parseSpaceId } from "../../ledger/format/names.ts";
 import { limitsOn } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Access } from "../../workspace/gate/rules.ts";
@@ -51,14 +51,14 @@ async function checkRoute(files: Files, admin: Files, mount: Mount): Promise<[Ro
 
 export async function doctor(call: Invocation): Promise<void> {
   const { workspace, files, context, configFile = null, storeUrl } = await call.open();
-  const { engine } = workspace.store.ledger;
+  const { ledger } = workspace.store;
   const start = performance.now();
-  const [format] = await engine.get([keys.format]);
+  const { engine, formatVersion } = await ledger.probe();
   const store = {
     url: storeUrl === undefined ? null : showUrl(storeUrl),
-    engine: engine.name,
-    durable: engine.durable,
-    formatVersion: Number(format?.value),
+    engine,
+    durable: ledger.durable,
+    formatVersion,
     roundTripMs: Number((performance.now() - start).toFixed(1)),
   };
   const { mounts } = viewOf(files).tree;

@@ -3,7 +3,7 @@ import { CairnError, hasCode } from "../../core/errors.ts";
 import { mimeTypeOf } from "../../core/mime-type.ts";
 import { parsePath } from "../../core/path.ts";
 import { characterBoundary, tryDecode, UTF8 } from "../../core/text.ts";
-import { spaceId } from "../../ledger/format/keys.ts";
+import { spaceId } from "../../ledger/format/names.ts";
 import { readVersion } from "../../ledger/rows/history.ts";
 import { unifiedDiff } from "../../text/diff.ts";
 import { viewOf } from "../../workspace/files.ts";

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { CairnError } from "../../core/errors.ts";
 import { escapeGlob } from "../../core/glob.ts";
 import type { Path } from "../../core/path.ts";
-import { parseSpaceId } from "../../ledger/format/keys.ts";
+import { parseSpaceId } from "../../ledger/format/names.ts";
 import { limitsOn, realPathOf } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Child, Input, Layout, Output } from "../protocol.ts";

@@ -1,11 +1,13 @@
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { compareText } from "../../core/order.ts";
 import type { Range, Row } from "../../engines/engine.ts";
-import { changedKeys, isLevel, type Position, type Span } from "../../ledger/feed.ts";
-import { justAfter, keys, prefixRange, type SpaceId, spaceOfRow } from "../../ledger/format/keys.ts";
-import { type Head, parseRecord } from "../../ledger/format/records.ts";
+import { changedKeys, isLevel, type Span } from "../../ledger/feed.ts";
+import { justAfter, keys, prefixRange, spaceOfRow } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { headsBeneath, readAhead, type SpaceHead } from "../../ledger/rows/items.ts";
+import { statesOf } from "../../ledger/rows/spaces.ts";
+import type { SpaceState } from "../../ledger/state.ts";
 import type { CacheSection, DerivedCache } from "../cache.ts";
 import { type Cells, type Column, Table } from "./table.ts";
 
@@ -79,9 +81,12 @@ export class Tables {
       }
       for await (const loaded of readAhead(this.#loadSmall(small))) {
         const tables = await Promise.all(loaded.map(({ table }) => this.#visitTable(table, visit)));
-        const headRows = await this.#ledger.engine.get(tables.map(({ space }) => keys.head(space)));
+        const states = await statesOf(
+          this.#ledger,
+          tables.map(({ space }) => space),
+        );
         for (const [index, table] of tables.entries()) {
-          const span = { from: loaded[index]?.head as Position, to: parseRecord<Head>(headRows[index]?.value) };
+          const span = { from: loaded[index]?.head as SpaceState, to: states.get(table.space) };
           this.#kept.set(table.space, { span, tables: table.keys.length > 0 ? [table] : [] });
         }
         if (pacer.due) await pacer.rest();
@@ -90,7 +95,7 @@ export class Tables {
   }
 
   /** One table for each namespace, and one scan for each unbroken run of them. */
-  async *#loadSmall(small: readonly Due[]): AsyncGenerator<{ head: Position; table: Table }[]> {
+  async *#loadSmall(small: readonly Due[]): AsyncGenerator<{ head: SpaceState; table: Table }[]> {
     for (const group of groupsOf(small)) {
       const runs: Due[][] = [];
       for (const due of group) if (!due.follows || !runs.at(-1)?.push(due)) runs.push([due]);
@@ -135,7 +140,7 @@ export class Tables {
       if (visit.pacer.due) await visit.pacer.rest();
     }
     const readNoRow = kept?.tables.length === tables.length && tables.every((table, at) => table === kept.tables[at]);
-    const to = readNoRow && tables.length > 0 ? head : await this.#ledger.head(space);
+    const to = readNoRow && tables.length > 0 ? head : await this.#ledger.state(space);
     this.#kept.set(space, { span: { from: head, to }, tables });
   }
 

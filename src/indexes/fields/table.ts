@@ -1,6 +1,7 @@
 import type { Pacer } from "../../core/concurrency.ts";
 import type { Row } from "../../engines/engine.ts";
-import { parseItemRow, type SpaceId } from "../../ledger/format/keys.ts";
+import { parseItemRow } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { type StoredItem, withContent } from "../../ledger/rows/items.ts";

@@ -1,7 +1,7 @@
 import { compareText } from "../../core/order.ts";
 import { type Path, prefixOf, ROOT } from "../../core/path.ts";
 import type { Row } from "../../engines/engine.ts";
-import { isPathKey } from "../../ledger/format/keys.ts";
+import { isPathKey } from "../../ledger/format/names.ts";
 import { type ItemRecord, parseRecord } from "../../ledger/format/records.ts";
 import { type Literals, signatureOf } from "../../ledger/format/signature.ts";
 import { SignatureTable } from "./signature-table.ts";

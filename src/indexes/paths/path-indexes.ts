@@ -3,10 +3,11 @@ import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { ancestorsOf, type Path, ROOT } from "../../core/path.ts";
 import type { Row } from "../../engines/engine.ts";
 import { changedKeys, isLevel, type Span } from "../../ledger/feed.ts";
-import { keys, parseItemRow, type SpaceId } from "../../ledger/format/keys.ts";
-import { type Head, parseRecord } from "../../ledger/format/records.ts";
+import { keys, parseItemRow } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { type Literals, signatureFilter } from "../../ledger/format/signature.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import type { SpaceState } from "../../ledger/state.ts";
 import { Catalog, type CatalogEntry, entryBytes } from "./path-index.ts";
 
 export interface Sifted {
@@ -69,14 +70,14 @@ export class Catalogs {
   }
 
   async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<Catalog | undefined> {
-    const head = await this.#ledger.head(space);
+    const head = await this.#ledger.state(space);
     if (!head) return undefined;
     const kept = this.#covering(space, directory, withSignatures);
     if (kept && isLevel(kept.span, head)) return kept.catalog;
     if (kept) this.#cache.delete(cacheKey(space, kept.catalog.directory, kept.catalog.withSignatures));
     const current = (kept && (await this.#catchUp(space, kept, head))) ?? {
       catalog: await this.#load(space, new Catalog(directory, withSignatures), withSignatures),
-      span: { from: head, to: await this.#ledger.head(space) },
+      span: { from: head, to: await this.#ledger.state(space) },
     };
     const { catalog } = current;
     if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
@@ -120,20 +121,18 @@ export class Catalogs {
   }
 
   /** Nothing if loading afresh is the only way, or the cheaper one. */
-  async #catchUp(space: SpaceId, { catalog, span }: Kept, head: Head): Promise<Kept | undefined> {
+  async #catchUp(space: SpaceId, { catalog, span }: Kept, head: SpaceState): Promise<Kept | undefined> {
     const mostChanges = 16 + catalog.size / 4;
-    const all = head.seq - span.from.seq <= mostChanges && (await changedKeys(this.#ledger, space, span, head));
+    const all = head.pages - span.from.pages <= mostChanges && (await changedKeys(this.#ledger, space, span, head));
     const changed = all && [...all].filter((key) => catalog.covers(key));
     if (!changed || changed.length > mostChanges) return undefined;
-    let to: Head | undefined = head;
     const pacer = new Pacer();
     for (const itemKeys of chunksOf(changed, KEYS_PER_GET)) {
-      const rowKeys = [...itemKeys.map((key) => keys.item(space, key)), keys.head(space)];
+      const rowKeys = itemKeys.map((key) => keys.item(space, key));
       const rows = await this.#ledger.engine.get(rowKeys, { withData: catalog.withSignatures });
-      to = parseRecord<Head>(rows.at(-1)?.value);
       catalog.update(itemKeys, rows);
       if (pacer.due) await pacer.rest();
     }
-    return { catalog, span: { from: head, to } };
+    return { catalog, span: { from: head, to: changed.length > 0 ? await this.#ledger.state(space) : head } };
   }
 }

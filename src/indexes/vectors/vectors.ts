@@ -173,8 +173,7 @@ export class Vectors {
       bytes: row.data.length,
       run(transaction) {
         if (transaction.record<ItemRecord>(keys.item(id, key))?.hash !== item.hash) return;
-        transaction.head({ id });
-        transaction.put(row);
+        transaction.put({ id }, row);
       },
     });
   }

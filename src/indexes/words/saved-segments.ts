@@ -3,7 +3,8 @@ import { hasCode } from "../../core/errors.ts";
 import { fingerprint, sha256 } from "../../core/hash.ts";
 import type { Transaction } from "../../ledger/commit/transaction.ts";
 import { blobKeys, blobRows, hashLengthAt, newContent } from "../../ledger/content/new-content.ts";
-import { keys, type SpaceId } from "../../ledger/format/keys.ts";
+import { keys } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { type ItemRecord, type Piece, parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { MAX_SEALED_TEXTS, SealedSegment } from "./segments.ts";
@@ -67,8 +68,7 @@ export class SegmentArchive {
     // Until then, they may well be of files that only other callers search.
     if (texts <= this.#files * 2 + MAX_SEALED_TEXTS) return;
     await this.#write([], 0, (transaction) => {
-      transaction.head({ id: this.#space });
-      for (const key of unused.flat()) transaction.delete(key);
+      for (const key of unused.flat()) transaction.delete({ id: this.#space }, key);
     });
   }
 
@@ -81,9 +81,8 @@ export class SegmentArchive {
       const isThere = (stamp: string, index: number): boolean =>
         transaction.record<ItemRecord>(itemKeys[index] as string)?.hash === stamp.slice(0, hashLengthAt(stamp));
       if (!stamps.every(isThere)) return;
-      transaction.head({ id: this.#space });
-      transaction.put({ key: this.#records + sha256(value), value });
-      for (const row of blobRows(this.#blobs, content)) transaction.put(row);
+      transaction.put({ id: this.#space }, { key: this.#records + sha256(value), value });
+      for (const row of blobRows(this.#blobs, content)) transaction.put({ id: this.#space }, row);
     });
   }
 
@@ -101,7 +100,7 @@ export class SegmentArchive {
     const space = { id: this.#space };
     try {
       // A space that has been erased must not come back.
-      const run = (transaction: Transaction) => transaction.peekHead(space) && write(transaction);
+      const run = (transaction: Transaction) => transaction.peekSpace(space) && write(transaction);
       await this.#ledger.transact({ spaces: [space], reads, bytes, run });
     } catch (error) {
       if (!hasCode(error, "unavailable", "conflict")) throw error;

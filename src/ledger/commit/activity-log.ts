@@ -1,5 +1,5 @@
 import { CairnError, hasCode } from "../../core/errors.ts";
-import type { SpaceId } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import type { JournalEvent } from "../format/records.ts";
 import { linkSightings } from "../rows/sightings.ts";
 import type { Actor } from "../space.ts";
@@ -113,8 +113,7 @@ export class ActivityLog {
         actors: [actor],
         run(transaction) {
           for (const page of pagesOf(events)) {
-            transaction.journal(actor.space, actor, page);
-            linkSightings(transaction, actor, page);
+            linkSightings(transaction, actor, page, transaction.journal(actor.space, actor, page));
           }
         },
       });

@@ -1,20 +1,22 @@
 import { CairnError } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
-import { ancestorsOf, parentOf, ROOT } from "../../core/path.ts";
 import { blobKeys, blobRows, chainedHash, type NewContent } from "../content/new-content.ts";
-import { isPathKey, keys } from "../format/keys.ts";
+import { keys } from "../format/keys.ts";
+import { isPathKey } from "../format/names.ts";
 import {
   type ChangeAction,
   type Content,
   type Details,
-  type Head,
   type ItemRecord,
   isLive,
   type JournalEvent,
+  type Usage,
   type VersionRecord,
 } from "../format/records.ts";
 import { expiryAfter, fixedExpiryOf } from "../rows/expiry.ts";
-import type { Actor, Quota, Space } from "../space.ts";
+import type { Actor, Space } from "../space.ts";
+import { checkRoomForFile, countIn, countOut, treeReadsOf } from "./directories.ts";
+import { keepWithinQuota, NO_USAGE } from "./quota.ts";
 import type { Transaction } from "./transaction.ts";
 
 /** One new version of one item. */
@@ -46,7 +48,7 @@ export interface Change {
   details?: Details | undefined;
 }
 
-/** The rows that `applyChanges` gets for these changes. */
+/** The rows that `applyChanges` nearly always gets for these changes. */
 export function readsOf(changes: readonly Change[]): string[] {
   const reads: string[] = [];
   const listedFolders = new Set<string>();
@@ -55,15 +57,9 @@ export function readsOf(changes: readonly Change[]): string[] {
     if (content) reads.push(...blobKeys(keys.blobs(id), content.piece));
     reads.push(keys.item(id, key));
     // Replacing a version that must exist leaves the tree as it is.
-    if (content && ifVersion) continue;
-    reads.push(keys.tombstone(id, key));
-    if (!isPathKey(key)) continue;
-    const checksTree = Boolean(content && asFile);
-    if (checksTree) reads.push(keys.directory(id, key));
-    for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
-      if (listedFolders.size === listedFolders.add(`${checksTree}${id}${folder}`).size) break;
-      reads.push(keys.directory(id, folder));
-      if (checksTree) reads.push(keys.file(id, folder));
+    if (!content || !ifVersion) {
+      if (content) reads.push(keys.tombstone(id, key));
+      if (isPathKey(key)) reads.push(...treeReadsOf(id, key, Boolean(content && asFile), listedFolders));
     }
   }
   return reads;
@@ -81,30 +77,6 @@ export function checkHash(path: string, expected: string | undefined, item: Item
     path,
     hint: "It was erased and made anew. Read it again, then repeat the change.",
   });
-}
-
-export function beneathFile(path: string | undefined): CairnError {
-  return new CairnError("not_directory", { path, hint: "Part of this path is a file, so nothing can be beneath it." });
-}
-
-function checkTree(transaction: Transaction, { space, key, path }: Change): void {
-  if (!isPathKey(key)) return;
-  if (transaction.get(keys.directory(space.id, key))) throw new CairnError("is_directory", { path });
-  for (const folder of ancestorsOf(key)) {
-    if (isLive(transaction.record(keys.file(space.id, folder)), transaction.now)) throw beneathFile(path);
-  }
-}
-
-/** A directory's row counts its entries, and exists only while it has any. */
-function countInFolders(transaction: Transaction, { space, key }: Change, step: 1 | -1): void {
-  if (!isPathKey(key)) return;
-  for (let folder = parentOf(key); folder !== ROOT; folder = parentOf(folder)) {
-    const rowKey = keys.directory(space.id, folder);
-    const before = transaction.record<number>(rowKey) ?? 0;
-    if (before + step > 0) transaction.putRecord(rowKey, before + step);
-    else transaction.delete(rowKey);
-    if (before > 0 && before + step > 0) return;
-  }
 }
 
 function nextItem(
@@ -153,31 +125,33 @@ function applyChange(
   checkHash(change.path ?? key, change.ifHash, target);
   if (change.ifExpired && live) throw new CairnError("conflict", { path: change.path ?? key });
   if (!content && !target) return undefined;
-  if (content && !live && change.asFile) checkTree(transaction, change);
+  if (content && !live && change.asFile) checkRoomForFile(transaction, space, key, change.path);
 
   const tombstoneKey = keys.tombstone(space.id, key);
   const previous = stored?.version ?? transaction.record<number>(tombstoneKey) ?? 0;
   const version = previous + 1;
   const item = content ? nextItem(change, content, live, version, now) : undefined;
-  if (stored?.expiresAt !== undefined) transaction.delete(keys.expiry(space.id, stored.expiresAt, key));
+  if (stored?.expiresAt !== undefined) transaction.delete(space, keys.expiry(space.id, stored.expiresAt, key));
   if (item && content) {
-    transaction.putRecord(itemKey, item, item.since ? undefined : content.signature);
+    transaction.putRecord(space, itemKey, item, item.since ? undefined : content.signature);
     for (const row of blobRows(keys.blobs(space.id), content)) {
-      if (transaction.get(row.key) === undefined) transaction.put(row);
+      if (transaction.peek(row.key) === undefined) transaction.put(space, row);
     }
     if (item.expiresAt !== undefined)
-      transaction.putRecord(keys.expiry(space.id, item.expiresAt, key), { key, version });
-    if (!stored && previous > 0) transaction.delete(tombstoneKey);
+      transaction.putRecord(space, keys.expiry(space.id, item.expiresAt, key), { key, version });
+    // Even if there is none, so that the commit fails if the item has been made and deleted meanwhile.
+    if (!stored) transaction.delete(space, tombstoneKey);
   } else {
-    transaction.delete(itemKey);
-    transaction.putRecord(tombstoneKey, version);
+    transaction.delete(space, itemKey);
+    transaction.putRecord(space, tombstoneKey, version);
   }
   const added = Number(Boolean(item)) - Number(Boolean(stored));
-  if (added !== 0) countInFolders(transaction, change, added > 0 ? 1 : -1);
+  if (added > 0) countIn(transaction, space, key);
+  if (added < 0) countOut(transaction, space, key);
 
   const created = item && !live ? true : undefined;
   const event: JournalEvent = { action, at: now, tick, path: change.path, key, version, hash: item?.hash, created };
-  const seq = transaction.journalChange(space, actor, Object.assign(event, change.details));
+  const { lane, seq } = transaction.journalChange(space, actor, Object.assign(event, change.details));
   const head = transaction.head(space);
   const kept: Content | undefined = item && {
     hash: item.hash,
@@ -188,38 +162,20 @@ function applyChange(
   };
   const record: VersionRecord = {
     seq,
+    lane: lane || undefined,
     at: now,
     action,
     content: kept,
     appended: item?.since ? content?.piece : undefined,
     expiresAt: fixedExpiryOf(item),
   };
-  transaction.putRecord(keys.version(space.id, key, version), record);
+  transaction.putRecord(space, keys.version(space.id, key, version), record);
   transaction.updateHead(space, {
     items: head.items + added,
     bytes: head.bytes + (item?.size ?? 0) - (stored?.size ?? 0),
     nextExpiry: item?.expiresAt === undefined ? head.nextExpiry : Math.min(item.expiresAt, head.nextExpiry ?? Infinity),
   });
   return version;
-}
-
-type Usage = Pick<Head, "items" | "bytes">;
-
-/** Whatever does not grow passes, so a full namespace can always be tidied. */
-export function checkWithinQuota(
-  quota: Quota | undefined,
-  before: Usage,
-  after: Usage,
-  path: string | undefined,
-): void {
-  const { maxFiles = Infinity, maxBytes = Infinity } = quota ?? {};
-  const tooMany = after.items > maxFiles && after.items > before.items;
-  if (!tooMany && !(after.bytes > maxBytes && after.bytes > before.bytes)) return;
-  const limit = tooMany ? `${maxFiles} files` : `${maxBytes} bytes`;
-  throw new CairnError("quota_exceeded", {
-    path,
-    hint: `This folder may hold ${limit}. Delete or shorten files first.`,
-  });
 }
 
 /**
@@ -236,10 +192,9 @@ export function applyChanges(
   const versions = changes.map((change) => {
     const { space } = change;
     if (!touched.has(space.id))
-      touched.set(space.id, { first: change, before: transaction.peekHead(space) ?? { items: 0, bytes: 0 } });
+      touched.set(space.id, { first: change, before: transaction.peekHead(space) ?? NO_USAGE });
     return applyChange(transaction, actor, change, tick);
   });
-  for (const { first, before } of touched.values())
-    checkWithinQuota(first.space.quota, before, transaction.peekHead(first.space) ?? before, first.path);
+  for (const { first, before } of touched.values()) keepWithinQuota(transaction, first.space, before, first.path);
   return versions;
 }

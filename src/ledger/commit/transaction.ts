@@ -2,9 +2,20 @@ import { randomUUID } from "node:crypto";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import type { Commit, Row } from "../../engines/engine.ts";
-import { keys, type SpaceId } from "../format/keys.ts";
-import { type Head, type JournalEvent, type Page, parseRecord, type RunRecord } from "../format/records.ts";
+import { keys, type Lane, type PagePlace } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
+import {
+  FENCE,
+  type Head,
+  type JournalEvent,
+  type Page,
+  parseRecord,
+  type RunRecord,
+  type SpaceRecord,
+} from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
+import { DraftRows, type Lookup } from "./draft-rows.ts";
+import { type Lanes, MAX_LANES } from "./lanes.ts";
 
 export function pageHash(previousHash: string, seq: number, digest: string): string {
   return sha256(`${previousHash} ${seq} ${digest}`);
@@ -19,115 +30,199 @@ interface OpenPage {
   events: JournalEvent[];
 }
 
+export interface Setting {
+  lookUp: Lookup;
+  lanes: Lanes;
+  now: number;
+  /** Tells this process's commits from others'. */
+  writer: string;
+  /** An earlier try at this commit lost a race. */
+  isContested: boolean;
+}
+
 function firstHead(): Head {
   const id = randomUUID();
   return { id, commits: 0, seq: 0, hash: id, items: 0, bytes: 0 };
 }
 
 /**
- * The writes of one commit, gathered over rows that were fetched beforehand. Several jobs share one.
- * A job may write a row only if it names the space whose head guards that row.
+ * The writes of one commit. Several jobs share one. Every write names its space, and so takes this process's lane there.
+ * The commit fails if another has used that lane, has held the space, or has changed a row that this one read and wrote.
  */
 export class Transaction {
   readonly now: number;
-  readonly #fetched: Map<string, string | undefined>;
+  readonly isContested: boolean;
+  /** The spaces that it writes to, with its lane in each. */
+  readonly entered = new Map<SpaceId, Lane>();
+  readonly held = new Map<SpaceId, true>();
+  readonly #rows: DraftRows;
+  readonly #lanes: Lanes;
   readonly #writer: string;
-  readonly #writes = new Map<string, Row | null>();
-  readonly #heads = new Map<SpaceId, Head | null>();
-  readonly #storedHeads = new Map<SpaceId, Head | undefined>();
+  /** By row key. They are turned into rows only at the end, since each change updates one. */
+  readonly #heads = new Map<string, Head | null>();
   readonly #openPages = new Map<SpaceId, OpenPage | null>();
-  #undo: (() => void)[] = [];
+  /** Every commit looks at the same few heads and spaces several times. */
+  readonly #parsed = new Map<string, unknown>();
 
-  /** @param writer Tells this process's commits from others'. */
-  constructor(fetched: Map<string, string | undefined>, now: number, writer: string) {
+  constructor({ lookUp, lanes, now, writer, isContested }: Setting) {
+    this.#rows = new DraftRows(lookUp);
+    this.#lanes = lanes;
     this.#writer = writer;
-    this.#fetched = fetched;
     this.now = now;
+    this.isContested = isContested;
   }
 
   /** Runs one job. If it throws, its writes are taken back and those of earlier jobs stay. */
   attempt<T>(job: (transaction: Transaction) => T): T {
-    this.#undo = [];
-    try {
-      return job(this);
-    } catch (error) {
-      for (const undo of this.#undo.reverse()) undo();
-      throw error;
-    }
+    return this.#rows.attempt(() => job(this));
   }
 
-  #set<K, V>(map: Map<K, V>, key: K, value: V): void {
-    const before = map.get(key);
-    this.#undo.push(() => (before === undefined ? map.delete(key) : map.set(key, before)));
-    map.set(key, value);
-  }
-
-  /** Only for keys that the job listed in `reads`. */
+  /** If the row is then written, the commit depends on this value. Otherwise only a hold on the space is noticed. */
   get(key: string): string | undefined {
-    const written = this.#writes.get(key);
-    if (written !== undefined) return written?.value;
-    if (!this.#fetched.has(key)) throw new Error(`The job did not list ${JSON.stringify(key)} in its reads`);
-    return this.#fetched.get(key);
+    return this.#rows.get(key);
+  }
+
+  /** For a row that may be overwritten whatever it has become. */
+  peek(key: string): string | undefined {
+    return this.#rows.peek(key);
   }
 
   record<T>(key: string): T | undefined {
     return parseRecord<T>(this.get(key));
   }
 
-  put(row: Row): void {
-    this.#set(this.#writes, row.key, row);
+  put(space: Space, row: Row): void {
+    this.enter(space);
+    this.#rows.write(row.key, row);
   }
 
-  putRecord(key: string, record: unknown, data?: Uint8Array): void {
-    this.put({ key, value: JSON.stringify(record), data });
+  putRecord(space: Space, key: string, record: unknown, data?: Uint8Array): void {
+    this.put(space, { key, value: JSON.stringify(record), data });
   }
 
-  delete(key: string): void {
-    this.#set(this.#writes, key, null);
+  delete(space: Space, key: string): void {
+    this.enter(space);
+    this.#rows.write(key, null);
   }
 
-  /** The head as earlier jobs left it, without touching the space. */
-  peekHead(space: Space): Head | undefined {
-    const known = this.#heads.get(space.id);
-    if (known !== undefined) return known ?? undefined;
-    if (!this.#storedHeads.has(space.id)) this.#storedHeads.set(space.id, this.record(keys.head(space.id)));
-    return this.#storedHeads.get(space.id);
+  writes(key: string): boolean {
+    return this.#rows.isWritten(key);
   }
 
-  /** Makes the commit depend on nobody else having committed to the space, and creates the space if need be. */
-  head(space: Space): Head {
-    const known = this.#heads.get(space.id);
-    if (known) return known;
-    const stored = this.peekHead(space);
+  /** Makes the commit depend on a row that it does not change. For a row that exists, that takes the whole space. */
+  relyOn(space: Space, key: string): void {
+    if (this.get(key) === undefined) this.delete(space, key);
+    else if (!this.writes(key)) this.holdSpace(space);
+  }
+
+  #sharedRecord<T>(key: string): T | undefined {
+    const value = this.get(key);
+    return value === undefined ? undefined : (this.#parsed.getOrInsertComputed(value, () => parseRecord(value)) as T);
+  }
+
+  /** Nothing if the space does not exist. Looking does not create it. */
+  peekSpace(space: Space): SpaceRecord | undefined {
+    return this.#sharedRecord(keys.space(space.id));
+  }
+
+  /** Gives this process's lane, and creates the space if need be. */
+  enter(space: Space): Lane {
+    const { id } = space;
+    const known = this.entered.get(id);
+    if (known !== undefined) return known;
+    const number = this.#lanes.numberIn(id);
+    const lane = this.#lanes.nameOf(id, number);
+    const head = this.peekHead(space, lane);
+    const stored = this.peekSpace(space);
     if (stored?.copying)
       throw new CairnError("unavailable", { hint: "A copy into this namespace has not finished. Run it again." });
-    if (!stored) this.putRecord(keys.space(space.id), {});
-    const head = { ...(stored ?? firstHead()) };
-    head.owner ??= space.owner;
-    head.commits++;
-    this.#set(this.#heads, space.id, head);
-    return head;
+    this.#rows.remember(this.entered, id, lane);
+    this.#rows.remember(
+      this.#heads,
+      keys.head(id, lane),
+      head ? { ...head, commits: head.commits + 1 } : { ...firstHead(), commits: 1 },
+    );
+    if (!stored) this.put(space, { key: keys.fence(id), value: FENCE });
+    const owner = stored?.owner ?? space.owner;
+    const isWidened = number >= (stored?.lanes ?? 1);
+    // A new lane has no head that a hold could have changed, so its first commit depends on the space's row instead.
+    if (!head || !stored || isWidened || owner !== stored.owner)
+      this.updateSpace(space, { owner, ...(isWidened && { lanes: MAX_LANES, allowance: undefined }) });
+    return lane;
   }
 
-  updateHead(space: Space, update: Partial<Head>): void {
-    this.#set(this.#heads, space.id, Object.assign({ ...this.head(space) }, update));
+  updateSpace(space: Space, update: Partial<SpaceRecord>): void {
+    this.enter(space);
+    const record = this.peekSpace(space) ?? { id: randomUUID(), lanes: 1 };
+    this.putRecord(space, keys.space(space.id), { ...record, ...update });
   }
 
-  dropSpace(space: Space): void {
-    this.#set(this.#heads, space.id, null);
-    this.delete(keys.space(space.id));
+  /** The lanes that other commits may be using. */
+  lanesOf(space: Space): Lane[] {
+    return this.#lanes.all(space.id, this.peekSpace(space)?.lanes ?? 1);
   }
 
   /**
-   * Journals a change on a page that the actor's next changes may share, and gives that page's number.
+   * Makes the commit the only one to the space, from its reads to its end. Commits that are under way fail and read
+   * again, so what this one deletes cannot be relied on by them. Gives the heads of the lanes that are in use.
+   */
+  holdSpace(space: Space): Map<Lane, Head> {
+    this.enter(space);
+    if (!this.held.has(space.id)) this.updateSpace(space, { holds: (this.peekSpace(space)?.holds ?? 0) + 1 });
+    this.#rows.remember(this.held, space.id, true);
+    const heads = new Map<Lane, Head>();
+    for (const lane of this.lanesOf(space)) {
+      if (this.peekHead(space, lane)) heads.set(lane, this.updateHead(space, {}, lane));
+      else this.#rows.remember(this.#heads, keys.head(space.id, lane), null);
+    }
+    return heads;
+  }
+
+  /** A lane's head as earlier jobs left it, without touching the space. By default this process's. */
+  peekHead(space: Space, lane = this.#lanes.nameOf(space.id, this.#lanes.numberIn(space.id))): Head | undefined {
+    const key = keys.head(space.id, lane);
+    const known = this.#heads.get(key);
+    return known === undefined ? this.#sharedRecord(key) : (known ?? undefined);
+  }
+
+  /** The head of this process's lane. */
+  head(space: Space): Head {
+    return this.peekHead(space, this.enter(space)) as Head;
+  }
+
+  /** The lane must have a head. */
+  updateHead(space: Space, update: Partial<Head>, lane = this.enter(space)): Head {
+    const key = keys.head(space.id, lane);
+    const head = Object.assign({ ...this.peekHead(space, lane) } as Head, update);
+    if (!this.#heads.has(key)) head.commits++;
+    this.#rows.remember(this.#heads, key, head);
+    return head;
+  }
+
+  /** Removes the space's own row and its heads, with those of any `otherLanes` that a copy brought. */
+  dropSpace(space: Space, otherLanes: Iterable<Lane>): void {
+    const { id } = space;
+    for (const lane of [...this.holdSpace(space).keys(), ...otherLanes])
+      this.#rows.remember(this.#heads, keys.head(id, lane), null);
+    for (const key of [keys.space(id), keys.fence(id)]) this.delete(space, key);
+    // A later job of this commit then makes the space anew.
+    this.entered.delete(id);
+  }
+
+  /**
+   * Journals a change on a page that the actor's next changes may share, and tells where that page will be.
    * Until `closePages`, the head does not count the page.
    */
-  journalChange(space: Space, actor: Actor | undefined, event: JournalEvent): number {
+  journalChange(space: Space, actor: Actor | undefined, event: JournalEvent): PagePlace {
     const open = this.#openPages.get(space.id);
     const shares = open && open.actor?.fingerprint === actor?.fingerprint && open.events.length < MAX_CHANGES_PER_PAGE;
     if (!shares) this.#closePage(space.id);
-    this.#set(this.#openPages, space.id, { space, actor, events: shares ? [...open.events, event] : [event] });
-    return this.head(space).seq + 1;
+    this.#rows.remember(this.#openPages, space.id, {
+      space,
+      actor,
+      events: shares ? [...open.events, event] : [event],
+    });
+    return { lane: this.enter(space), seq: this.head(space).seq + 1 };
   }
 
   closePages(): void {
@@ -137,25 +232,25 @@ export class Transaction {
   #closePage(space: SpaceId): void {
     const open = this.#openPages.get(space);
     if (!open) return;
-    this.#set(this.#openPages, space, null);
-    this.journal(open.space, open.actor, open.events, open.actor && this.#turnOf(open.actor));
+    this.#rows.remember(this.#openPages, space, null);
+    this.journal(open.space, open.actor, open.events, open.actor && this.#turnOf(open.space, open.actor));
   }
 
   /** Counts up when a run goes on in another process, whose clock may be behind. Until then it writes nothing. */
-  #turnOf(actor: Actor): number | undefined {
+  #turnOf(space: Space, actor: Actor): number | undefined {
     const mark = keys.runMark(actor.run, actor.fingerprint);
-    const run = this.record<RunRecord>(mark);
+    const run = parseRecord<RunRecord>(this.peek(mark));
     if (!run || run.writer === this.#writer) return run?.turn;
     const turn = (run.turn ?? 0) + 1;
-    this.putRecord(mark, { ...run, writer: this.#writer, turn } satisfies RunRecord);
+    this.putRecord(space, mark, { ...run, writer: this.#writer, turn } satisfies RunRecord);
     return turn;
   }
 
-  /** Adds a page to the space's chain. The job must have named the actor. */
-  journal(space: Space, actor: Actor | undefined, events: JournalEvent[], turn?: number): void {
+  /** Adds a page to this process's lane. */
+  journal(space: Space, actor: Actor | undefined, events: JournalEvent[], turn?: number): PagePlace {
     this.#closePage(space.id);
     const head = this.head(space);
-    const seq = head.seq + 1;
+    const place = { lane: this.enter(space), seq: head.seq + 1 };
     const page: Page = {
       salt: actor && randomUUID().slice(-12),
       context: actor?.context,
@@ -164,38 +259,27 @@ export class Transaction {
       events,
     };
     const body = JSON.stringify(page);
-    const hash = pageHash(head.hash, seq, sha256(body));
-    this.put({ key: keys.page(space.id, seq), value: `{"hash":"${hash}","page":${body}}` });
+    const hash = pageHash(head.hash, place.seq, sha256(body));
+    this.put(space, { key: keys.page(space.id, place.lane, place.seq), value: `{"hash":"${hash}","page":${body}}` });
     // One link serves an unbroken stretch of pages by the same actor.
-    if (actor && actor.fingerprint !== head.actor) this.#linkRun(actor, space, seq, events[0]?.at ?? this.now);
-    this.updateHead(space, { seq, hash, actor: actor?.fingerprint });
+    if (actor && actor.fingerprint !== head.actor) this.#linkRun(actor, space, place, events[0]?.at ?? this.now);
+    this.updateHead(space, { seq: place.seq, hash, actor: actor?.fingerprint });
+    return place;
   }
 
-  #linkRun(actor: Actor, space: Space, seq: number, at: number): void {
-    this.put({ key: keys.runLink(actor.run, space.id, seq), value: actor.fingerprint });
+  #linkRun(actor: Actor, space: Space, place: PagePlace, at: number): void {
+    this.put(space, { key: keys.runLink(actor.run, space.id, place), value: actor.fingerprint });
     const mark = keys.runMark(actor.run, actor.fingerprint);
-    if (this.get(mark) !== undefined) return;
+    if (this.peek(mark) !== undefined) return;
     const run: RunRecord = { context: actor.context, at };
-    this.putRecord(mark, { ...run, writer: this.#writer });
-    this.putRecord(keys.run(at, actor.fingerprint), run);
+    this.putRecord(space, mark, { ...run, writer: this.#writer });
+    this.putRecord(space, keys.run(at, actor.fingerprint), run);
   }
 
   /** Nothing if no job wrote anything. */
   toCommit(): Commit | undefined {
     this.closePages();
-    if (this.#heads.size === 0 && this.#writes.size === 0) return undefined;
-    const checks = [];
-    for (const [space, head] of this.#heads) {
-      const key = keys.head(space);
-      checks.push({ key, value: this.#fetched.get(key) });
-      this.#writes.set(key, head && { key, value: JSON.stringify(head) });
-    }
-    const puts: Row[] = [];
-    const deletes: string[] = [];
-    for (const [key, row] of this.#writes) {
-      if (row) puts.push(row);
-      else deletes.push(key);
-    }
-    return { checks, puts, deletes };
+    for (const [key, head] of this.#heads) this.#rows.write(key, head && { key, value: JSON.stringify(head) });
+    return this.#rows.toCommit();
   }
 }

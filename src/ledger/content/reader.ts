@@ -2,7 +2,8 @@ import { LRUCache } from "lru-cache";
 import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
-import { keys, type SpaceId } from "../format/keys.ts";
+import { keys } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import {
   type Content,
   type ItemRecord,

@@ -1,7 +1,9 @@
 import { Backoff } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import { keys, parseRunLink, prefixRange, type SpaceId } from "../format/keys.ts";
+import { keys, parseRunLink, prefixRange } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
+import type { Cursor } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { type Pair, pairsIn, RowWriter } from "./row-writer.ts";
 
@@ -16,7 +18,7 @@ const FINGERPRINT_CHARS = fingerprint("").length;
 export async function copyRunIndex(
   source: Ledger,
   target: Ledger,
-  reached: ReadonlyMap<SpaceId, number>,
+  reached: ReadonlyMap<SpaceId, Cursor>,
 ): Promise<void> {
   const writer = new RowWriter(async (batch) => {
     const backoff = new Backoff();
@@ -39,11 +41,11 @@ export async function copyRunIndex(
         if (pair.source?.value !== pair.target?.value) marks.push(pair);
         continue;
       }
-      const { space, seq } = parseRunLink(run, pair.key);
-      const newest = reached.get(space);
+      const { space, lane, seq } = parseRunLink(run, pair.key);
+      const newest = reached.get(space)?.get(lane);
       let wanted = newest !== undefined && seq <= newest ? pair.source : pair.target;
       // A link to a page that the target lacks is left from an erased chain. Any other is the target's own.
-      if (wanted && wanted.value !== pair.source?.value && !(await target.record(keys.page(space, seq))))
+      if (wanted && wanted.value !== pair.source?.value && !(await target.record(keys.page(space, lane, seq))))
         wanted = undefined;
       if (wanted && !pair.target) await writer.add(wanted);
       else if (wanted?.value !== pair.target?.value) writer.replace(pair.key, wanted);

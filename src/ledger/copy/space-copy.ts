@@ -1,23 +1,30 @@
 import { randomUUID } from "node:crypto";
+import { isDeepStrictEqual } from "node:util";
 import { Backoff, chunksOf } from "../../core/concurrency.ts";
+import type { Path } from "../../core/path.ts";
 import { ancestorsOf } from "../../core/path.ts";
-import type { Range, Row } from "../../engines/engine.ts";
+import type { Check, Range, Row } from "../../engines/engine.ts";
 import { type RequestRecord, shelfOf } from "../../workspace/approvals/requests.ts";
+import { EARLIER_ENTRIES } from "../commit/directories.ts";
 import { blobKeys } from "../content/new-content.ts";
-import { isPathKey, keys, numberAfter, parseItemRow, prefixRange, type SpaceId } from "../format/keys.ts";
-import { type Head, type ItemRecord, type PageRecord, parseRecord, type VersionRecord } from "../format/records.ts";
+import { FAMILIES } from "../format/families.ts";
+import { keys, type Lane, parseItemRow, parsePagePlace } from "../format/keys.ts";
+import { isPathKey, type SpaceId } from "../format/names.ts";
+import {
+  FENCE,
+  type Head,
+  type ItemRecord,
+  makesVersion,
+  type PageRecord,
+  parseRecord,
+  type SpaceRecord,
+  type VersionRecord,
+} from "../format/records.ts";
+import { cursorAt, type PlacedPage, pagesAfter } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
-import { isSighting, readerOf } from "../rows/sightings.ts";
+import { sightingKey } from "../rows/sightings.ts";
+import { type Comparison, type Side, sideOf } from "./comparison.ts";
 import { type Batch, type Pair, pairsIn, RowWriter } from "./row-writer.ts";
-
-/** The head of a space that a copy wrote. */
-export interface CopiedHead extends Head {
-  /**
-   * While `seq` is the head's, the space holds nothing of the target's own. `commits` is the source's as the copy
-   * began: what later ones removed without a journal entry, such as unused blobs, waits for the next copy.
-   */
-  copied?: Pick<Head, "seq" | "commits"> | undefined;
-}
 
 /** One of the two stores changed in a way that this pass cannot follow. */
 export class Overtaken extends Error {}
@@ -26,10 +33,8 @@ export interface SpaceCopyOptions {
   source: Ledger;
   target: Ledger;
   space: SpaceId;
-  /** Nothing removes the space from the target. */
-  sourceHead: Head | undefined;
-  /** The value of the target's head row. */
-  targetHead: string | undefined;
+  /** Without a source, the space is removed from the target. */
+  comparison: Comparison;
   onCommit(rows: number): Promise<void>;
 }
 
@@ -46,7 +51,7 @@ function linksTo(request: RequestRecord | undefined): Row[] {
 }
 
 /**
- * One pass that makes the target's space equal to the source's as of one head. It compares all rows while agents go
+ * One pass that makes the target's space equal to the source's as of one moment. It compares all rows while agents go
  * on writing, then follows the journal and reads again what they changed, until it draws level.
  */
 export class SpaceCopy {
@@ -58,52 +63,57 @@ export class SpaceCopy {
   readonly #requestIds = new Set<string>();
   /** By item key: the expiry rows that the comparison met. */
   readonly #expiries = new Map<string, string[]>();
-  #targetHead: string | undefined;
-  #spaceRow: Row | undefined;
-  #finalHead: Head | undefined;
+  /** The value of the target's row of the space, which guards each commit. */
+  #targetRow: string | undefined;
+  #isMarked = false;
+  /** The source as of the moment that the target is given. */
+  #final: Side | undefined;
 
   constructor(options: SpaceCopyOptions) {
     this.#options = options;
     this.#source = options.source;
     this.#target = options.target;
     this.#space = options.space;
-    this.#targetHead = options.targetHead;
+    this.#targetRow = options.comparison.target?.row.value;
   }
 
-  /** Gives the head that the target now has. */
-  async run(): Promise<Head | undefined> {
+  /** Gives the source's heads that the target now has. */
+  async run(): Promise<ReadonlyMap<Lane, Head> | undefined> {
     const space = this.#space;
-    const { sourceHead } = this.#options;
-    [this.#spaceRow] = await this.#source.engine.get([keys.space(space)]);
-    await this.#compareLarge(keys.blobs(space));
-    await this.#compareLarge(keys.vectors(space));
-    await this.#compare(prefixRange(keys.allVersions(space)));
-    await this.#compare(prefixRange(keys.bookmarks(space)));
-    await this.#compare({ from: keys.journal(space), to: keys.head(space) }, (row) => this.#noteRequests(row));
-    await this.#compare(prefixRange(keys.tombstones(space)));
-    await this.#compare(prefixRange(keys.allIntents(space)));
-    await this.#compare(prefixRange(keys.expiries(space)), (row) => this.#noteExpiry(row));
-    await this.#compare(prefixRange(keys.items(space)));
+    const { source, readersLanes } = this.#options.comparison;
+    for (const family of FAMILIES) {
+      const range = family.range(space);
+      if ("large" in family) await this.#compareLarge(range);
+      else if (family.name === "expiries") await this.#compare(range, (row) => this.#noteExpiry(row));
+      else if (family.name !== "pages") await this.#compare(range);
+      else
+        await this.#compare(
+          range,
+          (row) => this.#noteRequests(row),
+          (key) => readersLanes.has(parsePagePlace(key).lane),
+        );
+    }
 
     const fresh = new Map<string, Row | undefined>();
-    if (sourceHead) this.#finalHead = await this.#catchUp(sourceHead, fresh);
+    if (source) this.#final = await this.#catchUp(source, fresh);
     const blobs = [...this.#writeFresh(fresh), ...(await this.#writeRequests(fresh))];
     if (!(await this.#addBlobs([...new Set(blobs)]))) {
       // Unless the source has moved on, it lacks them itself, and verify() says so of both stores.
-      if ((await this.#source.head(space))?.commits !== this.#finalHead?.commits) throw new Overtaken();
+      if (!isDeepStrictEqual((await sideOf(this.#source, space))?.heads, this.#final?.heads)) throw new Overtaken();
     }
     await this.#writer.finish();
-    return this.#finalHead;
+    return this.#final?.heads;
   }
 
   #pairs(range: Range, withData: boolean): AsyncGenerator<Pair[]> {
-    const { sourceHead, targetHead } = this.#options;
-    return pairsIn(sourceHead && this.#source, targetHead ? this.#target : undefined, range, { withData });
+    const { source, target } = this.#options.comparison;
+    return pairsIn(source && this.#source, target && this.#target, range, { withData });
   }
 
-  async #compare(range: Range, see?: (row: Row) => void): Promise<void> {
+  async #compare(range: Range, see?: (row: Row) => void, isLeft?: (rowKey: string) => boolean): Promise<void> {
     for await (const pairs of this.#pairs(range, true)) {
       for (const { key, source, target } of pairs) {
+        if (isLeft?.(key)) continue;
         if (source) see?.(source);
         if (source?.value === target?.value) continue;
         if (target) {
@@ -115,8 +125,8 @@ export class SpaceCopy {
   }
 
   /** Their data is fetched a few rows at a time, and only where the target lacks it. */
-  async #compareLarge(prefix: string): Promise<void> {
-    for await (const pairs of this.#pairs(prefixRange(prefix), false)) {
+  async #compareLarge(range: Range): Promise<void> {
+    for await (const pairs of this.#pairs(range, false)) {
       for (const { key, source } of pairs) if (!source) this.#writer.replace(key, undefined);
       await this.#addBlobs(
         pairs.flatMap(({ key, source, target }) => (source && source.value !== target?.value ? key : [])),
@@ -149,43 +159,47 @@ export class SpaceCopy {
     this.#expiries.getOrInsert(key, []).push(row.key);
   }
 
-  /** The rows that a page's commit wrote, apart from blobs and expiries. */
-  #rowsBehind(page: Row): string[] {
+  /** The rows that a page's commit wrote, apart from blobs, expiries and directories. */
+  #rowsBehind({ lane, seq, record: { page } }: PlacedPage): string[] {
     const space = this.#space;
-    const written = parseRecord<PageRecord>(page.value).page;
-    return written.events.flatMap((event) => {
-      if (isSighting(event)) return keys.sighting(space, readerOf(written), numberAfter(keys.journal(space), page.key));
+    const rowKeys = page.events.flatMap((event) => {
       const { action, key, version, approvalId } = event;
       if (action === "prune" || action === "erase") throw new Overtaken();
-      if (key === undefined || version === undefined || event.space) {
-        return approvalId && this.#requestIds.has(approvalId) ? keys.request(approvalId) : [];
-      }
-      const folders = isPathKey(key) ? ancestorsOf(key).map((folder) => keys.directory(space, folder)) : [];
-      return [keys.version(space, key, version), keys.tombstone(space, key), keys.item(space, key), ...folders];
+      if (key !== undefined && version !== undefined && !event.space)
+        return [keys.version(space, key, version), keys.tombstone(space, key), keys.item(space, key)];
+      return approvalId && this.#requestIds.has(approvalId) ? keys.request(approvalId) : [];
     });
+    return rowKeys.concat(sightingKey(space, page, { lane, seq }) ?? []);
   }
 
-  /** Fills `fresh` with the rows that changed since `start`, as they are at the head that it gives. */
-  async #catchUp(start: Head, fresh: Map<string, Row | undefined>): Promise<Head> {
+  /** Fills `fresh` with the rows that changed since `start`, as they are in the source that it gives. */
+  async #catchUp(start: Side, fresh: Map<string, Row | undefined>): Promise<Side> {
     const space = this.#space;
     const stale = new Set([...this.#requestIds].map(keys.request));
+    const folders = new Set<Path>();
+    const cursor = cursorAt(start.heads);
     const patience = new Backoff();
-    for (let { seq } = start; ; stale.clear()) {
-      for (const page of await this.#source.rows({ from: keys.page(space, seq + 1), to: keys.head(space) })) {
+    for (; ; stale.clear(), folders.clear()) {
+      for await (const placed of pagesAfter(this.#source, space, cursor)) {
+        const page = { key: keys.page(space, placed.lane, placed.seq), value: JSON.stringify(placed.record) };
         fresh.set(page.key, page);
         this.#noteRequests(page);
-        for (const rowKey of this.#rowsBehind(page)) stale.add(rowKey);
-        seq = numberAfter(keys.journal(space), page.key);
+        for (const rowKey of this.#rowsBehind(placed)) stale.add(rowKey);
+        for (const { key = "" } of placed.record.page.events.filter(makesVersion))
+          for (const folder of isPathKey(key) ? ancestorsOf(key) : []) folders.add(folder);
       }
-      // The head comes last: if it is still at the newest page, no row before it is any newer.
-      for (const batch of chunksOf([...stale, keys.head(space)], ROWS_PER_GET)) {
+      for (const folder of folders) {
+        stale.add(keys.directory(space, folder));
+        for (const lane of [EARLIER_ENTRIES, ...cursor.keys()]) stale.add(keys.count(space, folder, lane));
+      }
+      for (const batch of chunksOf([...stale], ROWS_PER_GET)) {
         const rows = await this.#source.engine.get(batch, { withData: true });
         for (const [index, rowKey] of batch.entries()) fresh.set(rowKey, rows[index]);
       }
-      const head = parseRecord<Head>(fresh.get(keys.head(space))?.value);
-      fresh.delete(keys.head(space));
-      if (head?.id !== start.id) throw new Overtaken();
-      if (head.seq <= seq) return head;
+      // The heads come last: if they are still at the pages that were followed, no row before them is any newer.
+      const now = await sideOf(this.#source, space);
+      if (now?.record.id !== start.record.id) throw new Overtaken();
+      if ([...now.heads].every(([lane, { seq }]) => seq <= (cursor.get(lane) ?? 0))) return now;
       if (!(await patience.wait())) throw new Overtaken();
     }
   }
@@ -232,27 +246,69 @@ export class SpaceCopy {
     });
   }
 
-  /** Until the last commit, the target keeps its place in the journal, so that a rerun starts from there. */
-  #unfinishedHead(): CopiedHead {
-    const { sourceHead } = this.#options;
-    const before = parseRecord<CopiedHead>(this.#targetHead);
-    const copying = randomUUID();
-    if (before && (before.seq > 0 || !sourceHead)) return { ...before, copying };
-    const { id } = sourceHead as Head;
-    return { id, commits: 0, seq: 0, hash: id, items: 0, bytes: 0, copied: { seq: 0, commits: 0 }, copying };
+  /** The first commit stops the target's own writers: it replaces every head, and forbids every lane that has none. */
+  #holdTarget({ puts, deletes }: Batch, checks: Check[]): void {
+    const { target } = this.#options.comparison;
+    if (this.#isMarked || !target) return;
+    const values = new Map(target.headRows.map(({ key, value }) => [key, value]));
+    for (const lane of this.#target.lanes.all(this.#space, target.record.lanes)) {
+      const [key, head] = [keys.head(this.#space, lane), target.heads.get(lane)];
+      checks.push({ key, value: values.get(key) });
+      if (head) puts.push({ key, value: JSON.stringify({ ...head, commits: head.commits + 1 }) });
+      else deletes.push(key);
+    }
   }
 
-  async #commit({ puts, deletes }: Batch, last: boolean): Promise<void> {
-    const [headKey, spaceKey] = [keys.head(this.#space), keys.space(this.#space)];
-    const copied = { seq: this.#finalHead?.seq, commits: this.#options.sourceHead?.commits };
-    const final = this.#finalHead && { ...this.#finalHead, copied };
-    const head = last ? final : this.#unfinishedHead();
-    const value = head && JSON.stringify(head);
-    if (value === undefined) deletes.push(headKey, spaceKey);
-    else puts.push({ key: headKey, value }, ...(this.#spaceRow ? [this.#spaceRow] : []));
-    const checks = [{ key: headKey, value: this.#targetHead }];
+  /** By key, the rows of the space itself once it has arrived. `undefined` removes one. */
+  #finalRows(): Map<string, string | undefined> {
+    const space = this.#space;
+    const { source, target, readersLanes } = this.#options.comparison;
+    const final = this.#final;
+    const record = final && {
+      ...final.record,
+      lanes: Math.max(final.record.lanes, target?.record.lanes ?? 1),
+      allowance: undefined,
+      rightOfWay: undefined,
+    };
+    const rows = new Map([
+      [keys.space(space), record && JSON.stringify(record)],
+      [keys.fence(space), final && FENCE],
+    ]);
+    for (const lane of new Set([...(target?.heads.keys() ?? []), ...(final?.heads.keys() ?? [])]).difference(
+      readersLanes,
+    )) {
+      const head = final?.heads.get(lane);
+      const copied = { seq: head?.seq, commits: source?.heads.get(lane)?.commits ?? 0 };
+      rows.set(keys.head(space, lane), head && JSON.stringify({ ...head, copied }));
+    }
+    return rows;
+  }
+
+  /** Until the last commit, the target keeps its heads, so that a rerun starts from there. */
+  #unfinishedRows(): Map<string, string | undefined> {
+    const { source, target, readersLanes } = this.#options.comparison;
+    const hasHistory = [...(target?.heads ?? [])].some(([lane, { seq }]) => seq > 0 && !readersLanes.has(lane));
+    const { id } = (source && !hasHistory ? source : (target as Side)).record;
+    const record: SpaceRecord = { lanes: 1, ...target?.record, id, copying: randomUUID() };
+    return new Map([
+      [keys.space(this.#space), JSON.stringify(record)],
+      [keys.fence(this.#space), FENCE],
+    ]);
+  }
+
+  async #commit(batch: Batch, last: boolean): Promise<void> {
+    const spaceKey = keys.space(this.#space);
+    const checks: Check[] = [{ key: spaceKey, value: this.#targetRow }];
+    this.#holdTarget(batch, checks);
+    const own = last ? this.#finalRows() : this.#unfinishedRows();
+    const puts = batch.puts.filter(({ key }) => !own.has(key));
+    const deletes = batch.deletes.filter((key) => !own.has(key));
+    for (const [key, value] of own) {
+      if (value === undefined) deletes.push(key);
+      else puts.push({ key, value });
+    }
     if (!(await this.#target.engine.commit({ checks, puts, deletes }))) throw new Overtaken();
-    this.#targetHead = value;
+    [this.#targetRow, this.#isMarked] = [own.get(spaceKey), true];
     await this.#options.onCommit(puts.length + deletes.length);
   }
 }

@@ -1,23 +1,6 @@
-// The only code that builds engine keys. docs/storage-format.md lists them.
-import { checkLimit } from "../../core/limits.ts";
-import { type Path, prefixOf, ROOT, tryParsePath } from "../../core/path.ts";
+import { type Path, prefixOf, ROOT } from "../../core/path.ts";
 import type { Range } from "../../engines/engine.ts";
-
-// Both sort before every character of escaped text, so a label never sorts among its own extensions.
-const END = "\x01";
-const LABEL_END = "\x02";
-// biome-ignore lint/suspicious/noControlCharactersInRegex: these are the characters that keys reserve
-const RESERVED = /[\x00-\x03]|\p{Surrogate}/gu;
-// biome-ignore lint/suspicious/noControlCharactersInRegex: the escape character
-const ESCAPED = /\x03([0-9a-f]{4})/g;
-
-function escapeText(text: string): string {
-  return text.replace(RESERVED, (unit) => `\x03${unit.charCodeAt(0).toString(16).padStart(4, "0")}`);
-}
-
-function unescapeText(text: string): string {
-  return text.replace(ESCAPED, (_, hex: string) => String.fromCharCode(Number.parseInt(hex, 16)));
-}
+import { END, escapeText, isPathKey, LABEL_END, type SpaceId, unescapeText } from "./names.ts";
 
 /** Sorts as the number does: a letter for the length, then the digits. */
 function sortable(count: number): string {
@@ -30,42 +13,38 @@ export function numberAfter(prefix: string, rowKey: string): number {
   return Number.parseInt(rowKey.slice(start, start + rowKey.charCodeAt(prefix.length) - 96), 36);
 }
 
-const SPACE_TAGS = { store: "s", thread: "t", mirror: "m", actor: "a", system: "y" } as const;
-
-export type SpaceKind = keyof typeof SPACE_TAGS;
-
-/** A kind and a namespace, encoded. */
-export type SpaceId = string & { readonly brand: "SpaceId" };
-
-/** What the id of this namespace, and of every namespace beneath it, starts with. */
-export function spacePrefix(kind: SpaceKind, namespace: readonly string[]): string {
-  return SPACE_TAGS[kind] + namespace.map((label) => escapeText(label) + LABEL_END).join("");
-}
-
-export function spaceId(kind: SpaceKind, namespace: readonly string[]): SpaceId {
-  const prefix = spacePrefix(kind, namespace);
-  checkLimit("namespaceBytes", Buffer.byteLength(prefix) - 1);
-  return (prefix + END) as SpaceId;
-}
-
-export function parseSpaceId(id: SpaceId): { kind: SpaceKind; namespace: string[] } {
-  const kind = (Object.keys(SPACE_TAGS) as SpaceKind[]).find((name) => SPACE_TAGS[name] === id[0]) as SpaceKind;
-  return { kind, namespace: id.slice(1, -1).split(LABEL_END).slice(0, -1).map(unescapeText) };
-}
-
 /** The space of a row whose key is one letter, then a space id. */
 export function spaceOfRow(rowKey: string): SpaceId {
   return rowKey.slice(1, rowKey.indexOf(END) + 1) as SpaceId;
 }
 
-export function checkKeyLength(key: string): void {
-  checkLimit("keyBytes", Buffer.byteLength(escapeText(key)));
+/** Names one of a space's journal chains. It holds only letters, digits and hyphens. */
+export type Lane = string;
+
+export const FIRST_LANE: Lane = "";
+
+/** Where a page is in its space's journal. */
+export interface PagePlace {
+  lane: Lane;
+  seq: number;
 }
 
-/** Keys that are paths form a tree. Any other key sits beside it. */
-export function isPathKey(key: string): key is Path {
-  return key.startsWith("/") && key !== ROOT && tryParsePath(key) === key;
+/** The first lane's pages come first, and each lane's are together. */
+const lanePart = (lane: Lane): string => (lane === FIRST_LANE ? "" : `|${lane}+`);
+
+/** Of a row whose key ends in a space id and a page's place. */
+export function parsePagePlace(rowKey: string): PagePlace {
+  const start = rowKey.lastIndexOf(END) + 1;
+  const seqStart = rowKey[start] === "|" ? rowKey.lastIndexOf("+") + 1 : start;
+  const lane = seqStart === start ? FIRST_LANE : rowKey.slice(start + 1, seqStart - 1);
+  return { lane, seq: numberAfter(rowKey.slice(0, seqStart), rowKey) };
 }
+
+export const laneOfHeadRow = (rowKey: string): Lane => rowKey.slice(rowKey.indexOf(END) + 1);
+
+export const isHeadRow = (rowKey: string): boolean => rowKey.startsWith(keys.heads(""));
+
+export const isCountRow = (rowKey: string): boolean => rowKey.startsWith(keys.counts(""));
 
 /** The parent comes first, so that one directory's entries are neighbours whatever lies beneath them. */
 function placeOf(path: Path): string {
@@ -99,6 +78,8 @@ export function parseVersionRow(space: SpaceId, rowKey: string): { key: string; 
 /** A plural gives the prefix of all such keys. */
 export const keys = {
   format: "!format",
+  migration: "!migration",
+  home: "!home",
 
   spaces: (idPrefix: string) => `n${idPrefix}`,
   space: (space: SpaceId) => `n${space}`,
@@ -113,6 +94,9 @@ export const keys = {
   children: (space: SpaceId, directory: Path) => `f${space}${prefixOf(directory)}${END}`,
   descendants: (space: SpaceId, directory: Path) => `f${space}${directory === ROOT ? "" : prefixOf(directory)}`,
   looseItems: (space: SpaceId) => `f${space}${END}`,
+
+  counts: (idPrefix: string) => `d${idPrefix}`,
+  count: (space: SpaceId, directory: Path, lane: Lane) => `d${space}${directory}${END}${lane}`,
 
   tombstones: (space: SpaceId) => `t${space}`,
   tombstone: (space: SpaceId, key: string) => `t${space}${escapeText(key)}`,
@@ -135,18 +119,22 @@ export const keys = {
   bookmark: (space: SpaceId, name: string) => `m${space}${name}`,
   /** Among the bookmarks, so that they go wherever those go. */
   sightings: (space: SpaceId, reader: string) => `m${space}${reader}+`,
-  sighting: (space: SpaceId, reader: string, seq: number) => keys.sightings(space, reader) + sortable(seq),
+  sighting: (space: SpaceId, reader: string, tick: number, { lane, seq }: PagePlace) =>
+    keys.sightings(space, reader) + sortable(tick) + END + lanePart(lane) + sortable(seq),
 
   expiries: (space: SpaceId) => `x${space}`,
   expiry: (space: SpaceId, at: number, key: string) => `x${space}${sortable(at)}${escapeText(key)}`,
 
-  journal: (space: SpaceId) => `j${space}`,
-  page: (space: SpaceId, seq: number) => `j${space}${sortable(seq)}`,
-  /** Right after the newest page, so that a commit touches one place for both. */
-  head: (space: SpaceId) => `j${space}~`,
+  heads: (idPrefix: string) => `h${idPrefix}`,
+  head: (space: SpaceId, lane: Lane) => `h${space}${lane}`,
+
+  page: (space: SpaceId, lane: Lane, seq: number) => `j${space}${lanePart(lane)}${sortable(seq)}`,
+  /** Where format 1 had the head. What stands there now stops a process of that release from writing to the space. */
+  fence: (space: SpaceId) => `j${space}~`,
 
   runLinks: (run: string) => `r${run}+`,
-  runLink: (run: string, space: SpaceId, seq: number) => `r${run}+${space}${sortable(seq)}`,
+  runLink: (run: string, space: SpaceId, { lane, seq }: PagePlace) =>
+    `r${run}+${space}${lanePart(lane)}${sortable(seq)}`,
   runMark: (run: string, actor: string) => `r${run}!${actor}`,
   runMarks: (run: string) => `r${run}!`,
   runs: "u",
@@ -167,10 +155,18 @@ export function hashOfVectorRow(space: SpaceId, rowKey: string): string {
   return rowKey.slice(1 + space.length, rowKey.lastIndexOf(END));
 }
 
-export function parseRunLink(run: string, rowKey: string): { space: SpaceId; seq: number } {
-  const spaceEnd = rowKey.lastIndexOf(END) + 1;
-  const space = rowKey.slice(keys.runLinks(run).length, spaceEnd) as SpaceId;
-  return { space, seq: numberAfter(rowKey.slice(0, spaceEnd), rowKey) };
+export function parseRunLink(run: string, rowKey: string): PagePlace & { space: SpaceId } {
+  const space = rowKey.slice(keys.runLinks(run).length, rowKey.lastIndexOf(END) + 1) as SpaceId;
+  return { space, ...parsePagePlace(rowKey) };
+}
+
+/** The pages of all of a space's lanes. */
+export function journalRange(space: SpaceId): Range {
+  return { from: keys.page(space, FIRST_LANE, 0), to: keys.fence(space) };
+}
+
+export function laneRange(space: SpaceId, lane: Lane, firstSeq: number, lastSeq = Number.MAX_SAFE_INTEGER - 1): Range {
+  return { from: keys.page(space, lane, firstSeq), to: keys.page(space, lane, lastSeq + 1) };
 }
 
 /** Every prefix in `keys` ends in an ASCII character. */

@@ -2,10 +2,11 @@
 import type { Context } from "../../core/context.ts";
 import { CairnError } from "../../core/errors.ts";
 import type { Bom } from "../../core/text.ts";
-import type { Owner } from "../space.ts";
-import type { SpaceId } from "./keys.ts";
+import type { Owner, Party, Quota } from "../space.ts";
+import type { Lane, PagePlace } from "./keys.ts";
+import type { SpaceId } from "./names.ts";
 
-export const FORMAT_VERSION = 1;
+export const FORMAT_VERSION = 2;
 
 /** Bytes that are stored once per space, under their hash. Short text is kept in place instead. */
 export interface Piece {
@@ -46,6 +47,8 @@ export interface ItemRecord extends Content {
 export interface VersionRecord {
   /** The journal page that tells who made this version. */
   seq: number;
+  /** The lane of that page. Absent for the first. */
+  lane?: Lane | undefined;
   at: number;
   action: ChangeAction;
   /** Absent if this version is a deletion. */
@@ -54,24 +57,66 @@ export interface VersionRecord {
   expiresAt?: number | undefined;
 }
 
-/** Every commit to a space checks and replaces its head. That is the only lock there is. */
-export interface Head {
-  /** Random. It names the journal chain without naming its owner. */
+/** Of current items. */
+export interface Usage {
+  items: number;
+  bytes: number;
+}
+
+/** The row of a space. Every commit reads it, and few change it. */
+export interface SpaceRecord {
+  /** Random. A space that is erased and written again gets another. */
+  id: string;
+  /** How many lanes it may have: one, until two writers have met there. */
+  lanes: number;
+  /** How many commits have held all the lanes. */
+  holds?: number | undefined;
+  /** Whom the first route that led here gave the space to. */
+  owner?: Owner | undefined;
+  /** What 0.1.0 took for the owner: any label that equalled an id. It is never more than a weak claim. */
+  guessedOwner?: Party | undefined;
+  /** How far each lane may grow beyond its head's `allowedFrom`, so that all together stay within the quota. */
+  allowance?: { quota: Quota; share: Partial<Usage> } | undefined;
+  rightOfWay?: RightOfWay | undefined;
+  /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */
+  copying?: string | undefined;
+}
+
+/** A writer that keeps losing races asks the others to wait. Nothing but its progress depends on their doing so. */
+export interface RightOfWay {
+  /** Random. It starts with the name of the process that asks. */
+  id: string;
+  /** The keys of the rows that it needs. Absent: the whole space. */
+  rows?: string[] | undefined;
+  /** How long to wait before taking the writer for dead, by the clock of the one who waits. */
+  ms: number;
+}
+
+/**
+ * The end of one lane's journal chain. Each commit in the lane checks and replaces it.
+ * Its usage is what those commits added, less what they removed, so only the sum over all lanes means anything.
+ */
+export interface Head extends Usage {
+  /** Random. It names the chain without naming its owner. */
   id: string;
   commits: number;
   seq: number;
   hash: string;
   /** The fingerprint of the actor of the newest page. */
   actor?: string | undefined;
-  items: number;
-  bytes: number;
-  /** No item expires before this. */
+  /** No item that was written in this lane expires before this. */
   nextExpiry?: number | undefined;
-  /** Whom the first route that led here gave the space to. */
-  owner?: Owner | undefined;
-  /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */
-  copying?: string | undefined;
+  /** Its usage when the space's allowance was made. Absent: none. */
+  allowedFrom?: Usage | undefined;
+  /**
+   * Set by `copyStore`. While `seq` is the head's, the lane holds nothing of the target's own. `commits` is the source's
+   * as the copy began: what later ones removed without a journal entry, such as unused blobs, waits for the next copy.
+   */
+  copied?: { seq: number; commits: number } | undefined;
 }
+
+/** Stands at `keys.fence`. Release 0.1.0 takes it for the head of a namespace that it must not write to. */
+export const FENCE = JSON.stringify({ copying: "format 2", items: 1e9 });
 
 export type ChangeAction =
   "write" | "edit" | "append" | "delete" | "move" | "copy" | "restore" | "revert" | "import" | "expire" | "external";
@@ -143,9 +188,9 @@ export interface JournalEvent extends Details {
   hash?: string | undefined;
   /** The change made a file where there was none. */
   created?: true | undefined;
-  /** An erasure's word for the pages of this chain that it rewrote: their new digests, by number. */
+  /** An erasure's word for the pages of this space that it rewrote: their new digests, by `nameOfPage`. */
   redacted?: Record<string, string> | undefined;
-  /** The chains that an erasure removed whole. */
+  /** The ids of the spaces and chains that an erasure removed whole. */
   dropped?: string[] | undefined;
 }
 
@@ -179,6 +224,8 @@ export interface RunRecord {
   writer?: string | undefined;
   turn?: number | undefined;
 }
+
+export const nameOfPage = ({ lane, seq }: PagePlace): string => (lane ? `${seq} of lane ${lane}` : String(seq));
 
 export function parseRecord<T>(value: string): T;
 export function parseRecord<T>(value: string | undefined): T | undefined;

@@ -4,23 +4,14 @@ import { type Context, ID_FIELDS } from "../../core/context.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
 import { isWithin, type Path, parsePath } from "../../core/path.ts";
-import {
-  keys,
-  numberAfter,
-  parseRunLink,
-  parseSpaceId,
-  prefixRange,
-  type SpaceId,
-  type SpaceKind,
-  spaceId,
-} from "../format/keys.ts";
+import { keys, type PagePlace, parseRunLink, prefixRange } from "../format/keys.ts";
+import { parseSpaceId, type SpaceId, type SpaceKind, spaceId } from "../format/names.ts";
 import {
   type Action,
   type Details,
   isoTime,
   type JournalEvent,
   type Page,
-  type PageRecord,
   parseRecord,
   type RunRecord,
 } from "../format/records.ts";
@@ -28,6 +19,7 @@ import type { Ledger } from "../ledger.ts";
 import { readVersion } from "../rows/history.ts";
 import { Actor, belongsTo, runKey } from "../space.ts";
 import { inOrder } from "./order.ts";
+import { type PlacedPage, pagesFrom, pagesOfSpace } from "./pages.ts";
 
 /** Where a file's versions are kept, whichever route led to it. */
 export interface Source {
@@ -81,9 +73,9 @@ export interface Run {
 }
 
 /** An event with the chain and page that it is on. */
-export interface Located {
+export interface Located extends PagePlace {
+  /** The space whose journal has it. */
   chain: SpaceId;
-  seq: number;
   page: Page;
   event: JournalEvent;
   /** Its place on the page. */
@@ -121,8 +113,8 @@ function merged(a: Run, b: Run): Run {
   return { ...first, context: { ...(tenantId && { tenantId }), ...(userId && { userId }), ...first.context } };
 }
 
-function eventsOn(chain: SpaceId, seq: number, page: Page): Located[] {
-  return page.events.map((event, index) => ({ chain, seq, page, event, index }));
+function eventsOn(chain: SpaceId, { lane, seq, record: { page } }: PlacedPage): Located[] {
+  return page.events.map((event, index) => ({ chain, lane, seq, page, event, index }));
 }
 
 function entryOf({ chain, page, event }: Located): JournalEntry {
@@ -138,33 +130,20 @@ function entryOf({ chain, page, event }: Located): JournalEntry {
   };
 }
 
-/** The pages of one chain from `firstSeq` on. */
-export async function* pagesOfChain(
-  ledger: Ledger,
-  chain: SpaceId,
-  firstSeq = 0,
-  firstPage = 64,
-): AsyncGenerator<{ seq: number; record: PageRecord }> {
-  for await (const rows of ledger.pages({ from: keys.page(chain, firstSeq), to: keys.head(chain) }, { firstPage })) {
-    for (const row of rows) yield { seq: numberAfter(keys.journal(chain), row.key), record: parseRecord(row.value) };
-  }
-}
-
 /** Oldest first. It costs that run's events, however many others there are. */
 export async function eventsOfRun(ledger: Ledger, runId: string): Promise<Located[]> {
   const run = runKey(runId);
   const events: Located[] = [];
   for (const links of chunksOf(await ledger.rows(keys.runLinks(run)), LINKS_AT_ONCE)) {
     const stretches = links.map(async (link) => {
-      const { space: chain, seq: firstSeq } = parseRunLink(run, link.key);
+      const { space: chain, ...first } = parseRunLink(run, link.key);
       let author: string | undefined;
-      for await (const { seq, record } of pagesOfChain(ledger, chain, firstSeq, 2)) {
-        const { page } = record;
-        const { context, admin } = page;
+      for await (const placed of pagesFrom(ledger, chain, first, 2)) {
+        const { context, admin } = placed.record.page;
         const thisAuthor = JSON.stringify([context, admin]);
         if (!author && context && new Actor(context, admin).fingerprint === link.value) author = thisAuthor;
         if (thisAuthor !== author) break;
-        for (const located of eventsOn(chain, seq, page)) events.push(located);
+        for (const located of eventsOn(chain, placed)) events.push(located);
       }
     });
     await Promise.all(stretches);
@@ -269,8 +248,8 @@ export class Journal {
       return;
     }
     for (const { id: chain } of await this.#ledger.spaces()) {
-      for await (const { seq, record } of pagesOfChain(this.#ledger, chain)) {
-        yield eventsOn(chain, seq, record.page).filter(wanted);
+      for await (const placed of pagesOfSpace(this.#ledger, chain)) {
+        yield eventsOn(chain, placed).filter(wanted);
         if (pacer.due) await pacer.rest();
       }
     }

@@ -1,7 +1,8 @@
 // The order of journal entries. Clocks step back, and two machines' disagree, so time decides only where nothing that
-// was recorded does: the order of a chain, of one process's ticks, and of the turns that processes took at a run.
+// was recorded does: the order of a lane, of a file's versions, of one process's ticks,
+// and of the turns that processes took at a run.
 import { compareText } from "../../core/order.ts";
-import type { Page } from "../format/records.ts";
+import { makesVersion, type Page } from "../format/records.ts";
 import type { Located } from "./journal.ts";
 
 export const TICKS_PER_MS = 1000;
@@ -25,14 +26,25 @@ function groupsOf(all: readonly Ranked[], nameOf: (located: Located) => string):
   return [...Map.groupBy(all, ({ located }) => nameOf(located)).values()];
 }
 
-/** Moves each event that its time would put too early to just behind the one before it. */
-function keepInOrder(known: readonly Ranked[]): void {
+/** Moves each event that its time would put too early to just behind the one before it. True if it moved any. */
+function keepInOrder(known: readonly Ranked[]): boolean {
+  let hasMoved = false;
   for (const [index, ranked] of known.entries()) {
     const before = known[index - 1];
-    if (before && byRank(before, ranked) >= 0)
-      Object.assign(ranked, { moment: before.moment, tick: before.tick, behind: before.behind + 1 });
+    if (!before || byRank(before, ranked) < 0) continue;
+    Object.assign(ranked, { moment: before.moment, tick: before.tick, behind: before.behind + 1 });
+    hasMoved = true;
   }
+  return hasMoved;
 }
+
+const byPlace = (a: Located, b: Located): number =>
+  (a.chain === b.chain ? compareText(a.lane, b.lane) : compareText(a.chain, b.chain)) ||
+  a.seq - b.seq ||
+  a.index - b.index;
+
+/** Keeping one order can upset another. Only clocks that disagree need more than one pass. */
+const MAX_PASSES = 8;
 
 /** Oldest first. */
 export function inOrder(events: readonly Located[]): Located[] {
@@ -40,10 +52,10 @@ export function inOrder(events: readonly Located[]): Located[] {
   const actorOf = ({ page }: Located): string =>
     actors.getOrInsertComputed(page, () => JSON.stringify([page.context, page.admin]));
   const all = events
-    .toSorted((a, b) => (a.chain === b.chain ? a.seq - b.seq || a.index - b.index : compareText(a.chain, b.chain)))
+    .toSorted(byPlace)
     .map((located) => ({ located, moment: momentOf(located.event), tick: located.event.tick, behind: 0 }));
   // Reads are journalled in batches, so a chain tells only the order of one actor's.
-  const chains = groupsOf(all, (located) => located.chain + (isChange(located) ? "" : actorOf(located)));
+  const chains = groupsOf(all, (located) => located.chain + located.lane + (isChange(located) ? "" : actorOf(located)));
   chains.forEach(keepInOrder);
   if (events.some(({ page }) => page.turn)) {
     const byTurn = (a: Ranked, b: Ranked): number =>
@@ -51,6 +63,14 @@ export function inOrder(events: readonly Located[]): Located[] {
     const changes = all.filter(({ located }) => isChange(located) && located.page.context).sort(byTurn);
     groupsOf(changes, actorOf).forEach(keepInOrder);
     chains.forEach(keepInOrder);
+  }
+  if (events.some(({ lane }) => lane)) {
+    const versions = all
+      .filter(({ located }) => makesVersion(located.event))
+      .sort((a, b) => (a.located.event.version ?? 0) - (b.located.event.version ?? 0));
+    const files = groupsOf(versions, ({ chain, event }) => chain + event.key);
+    // The files come last, because a revert rests on their order.
+    for (let pass = 1; files.filter(keepInOrder).length > 0 && pass < MAX_PASSES; pass++) chains.forEach(keepInOrder);
   }
   return all.sort(byRank).map(({ located }) => located);
 }

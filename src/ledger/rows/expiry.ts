@@ -1,8 +1,9 @@
 import { hasCode } from "../../core/errors.ts";
 import { keys, numberAfter, prefixRange } from "../format/keys.ts";
-import { type Head, type ItemRecord, parseRecord } from "../format/records.ts";
+import { type ItemRecord, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import type { Space } from "../space.ts";
+import type { SpaceState } from "../state.ts";
 
 export function expiryAfter(now: number, ttlSeconds: number | undefined): number | undefined {
   return ttlSeconds === undefined ? undefined : Math.ceil(now + ttlSeconds * 1000);
@@ -13,20 +14,25 @@ export function fixedExpiryOf(item: ItemRecord | undefined): number | undefined 
   return item?.shape?.slidingSeconds === undefined ? item?.expiresAt : undefined;
 }
 
-export function hasExpiredItems(head: Head | undefined, now: number): boolean {
-  return head?.nextExpiry !== undefined && head.nextExpiry <= now;
+export function hasExpiredItems(state: SpaceState | undefined, now: number): boolean {
+  return state !== undefined && state.nextExpiry <= now;
 }
 
-async function resetNextExpiry(ledger: Ledger, space: Space): Promise<void> {
-  const seen = await ledger.head(space.id);
+async function resetNextExpiry(ledger: Ledger, space: Space, now: number): Promise<void> {
+  const due = [...((await ledger.state(space.id))?.heads ?? [])].filter(
+    ([, head]) => (head.nextExpiry ?? Infinity) <= now,
+  );
   const prefix = keys.expiries(space.id);
   const [first] = await ledger.engine.scan({ ...prefixRange(prefix), limit: 1 });
   await ledger.transact({
     spaces: [space],
+    reads: due.map(([lane]) => keys.head(space.id, lane)),
     run(transaction) {
-      // After another commit the old value is still safe: it is only too early.
-      if (!seen || transaction.peekHead(space)?.commits !== seen.commits) return;
-      transaction.updateHead(space, { nextExpiry: first && numberAfter(prefix, first.key) });
+      for (const [lane, seen] of due) {
+        // After another change in the lane the old value is still safe: it is only too early.
+        if (transaction.peekHead(space, lane)?.hash !== seen.hash) continue;
+        transaction.updateHead(space, { nextExpiry: first && numberAfter(prefix, first.key) }, lane);
+      }
     },
   });
 }
@@ -34,7 +40,7 @@ async function resetNextExpiry(ledger: Ledger, space: Space): Promise<void> {
 /** Deletes the items whose time is up, and gives their number. Reads hide such items even before this runs. */
 export async function sweepExpired(ledger: Ledger, space: Space): Promise<number> {
   const now = ledger.now();
-  if (ledger.readOnly || !hasExpiredItems(await ledger.head(space.id), now)) return 0;
+  if (ledger.readOnly || !hasExpiredItems(await ledger.state(space.id), now)) return 0;
   let swept = 0;
   const due = { from: keys.expiries(space.id), to: keys.expiry(space.id, Math.floor(now) + 1, "") };
   for await (const rows of ledger.pages(due)) {
@@ -50,6 +56,6 @@ export async function sweepExpired(ledger: Ledger, space: Space): Promise<number
     });
     await Promise.all(sweeps);
   }
-  await resetNextExpiry(ledger, space);
+  await resetNextExpiry(ledger, space, now);
   return swept;
 }

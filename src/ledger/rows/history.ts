@@ -1,6 +1,7 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
-import { keys, numberAfter, prefixRange, type SpaceId } from "../format/keys.ts";
+import { FIRST_LANE, keys, numberAfter, prefixRange } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import {
   type Attributes,
   type ChangeAction,
@@ -43,6 +44,8 @@ export interface MadeVersion extends VersionRecord {
   event: JournalEvent | undefined;
 }
 
+const pageKeyOf = (space: SpaceId, { lane = FIRST_LANE, seq }: VersionRecord): string => keys.page(space, lane, seq);
+
 const eventOn = (page: Page | undefined, key: string, version: number): JournalEvent | undefined =>
   page?.events.find((event) => event.key === key && event.version === version);
 
@@ -60,7 +63,7 @@ export async function* versionsOf(
         ...parseRecord<VersionRecord>(row.value),
         version: numberAfter(prefix, row.key),
       }));
-      const pages = await ledger.engine.get(records.map(({ seq }) => keys.page(space, seq)));
+      const pages = await ledger.engine.get(records.map((record) => pageKeyOf(space, record)));
       for (const [index, record] of records.entries()) {
         const page = parseRecord<PageRecord>(pages[index]?.value)?.page;
         yield { ...record, page, event: eventOn(page, key, record.version) };
@@ -95,6 +98,15 @@ export async function historyOf(
   return history;
 }
 
+export function versionRecord(
+  ledger: Ledger,
+  space: SpaceId,
+  key: string,
+  version: number,
+): Promise<VersionRecord | undefined> {
+  return ledger.record(keys.version(space, key, version));
+}
+
 /** Nothing if there never was such a version, or it is no longer kept. */
 export async function readVersion(
   ledger: Ledger,
@@ -103,7 +115,7 @@ export async function readVersion(
   version: number,
 ): Promise<PastVersion | undefined> {
   if (!Number.isSafeInteger(version)) return undefined;
-  const record = await ledger.record<VersionRecord>(keys.version(space, key, version));
+  const record = await versionRecord(ledger, space, key, version);
   if (!record) return undefined;
   const { content, at, expiresAt } = record;
   const bytes = content ? await ledger.contents.readIfKept(space, { key, version, content }) : null;
@@ -122,7 +134,7 @@ export async function nextEvent(
     for (const row of rows) {
       const record = parseRecord<VersionRecord>(row.value);
       if (!isCandidate(record)) continue;
-      const page = (await ledger.record<PageRecord>(keys.page(space, record.seq)))?.page;
+      const page = (await ledger.record<PageRecord>(pageKeyOf(space, record)))?.page;
       const event = eventOn(page, key, numberAfter(prefix, row.key));
       if (isWanted(event)) return event;
     }

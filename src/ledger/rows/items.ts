@@ -1,12 +1,15 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { keys, parseItemRow, type SpaceId, spaceOfRow, spacePrefix } from "../format/keys.ts";
-import { type Head, type ItemRecord, isLive, parseRecord } from "../format/records.ts";
+import type { Row } from "../../engines/engine.ts";
+import { keys, parseItemRow, spaceOfRow } from "../format/keys.ts";
+import { type SpaceId, spacePrefix } from "../format/names.ts";
+import { type ItemRecord, isLive, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
+import { type SpaceState, stateOf } from "../state.ts";
 import { hasExpiredItems } from "./expiry.ts";
 
 export interface SpaceHead {
   space: SpaceId;
-  head: Head;
+  head: SpaceState;
 }
 
 export interface StoredItem {
@@ -30,17 +33,24 @@ export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T>
   }
 }
 
-/** The namespaces beneath a prefix that hold items, expired or not. In order, at two engine calls a page. */
-export function headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
-  async function* pages(): AsyncGenerator<SpaceHead[]> {
-    for await (const rows of readAhead(ledger.pages(keys.spaces(spacePrefix("store", prefix))))) {
-      const spaces = rows.map((row) => spaceOfRow(row.key));
-      const headRows = await ledger.engine.get(spaces.map(keys.head));
-      const heads = spaces.map((space, index) => ({ space, head: parseRecord<Head>(headRows[index]?.value) }));
-      yield heads.filter((each): each is SpaceHead => Boolean(each.head?.items));
-    }
+/** The spaces whose id starts with the prefix, in order, a page at a time. */
+export async function* statesBeneath(ledger: Ledger, idPrefix: string): AsyncGenerator<SpaceHead[]> {
+  const statesOf = (groups: Row[][]): SpaceHead[] =>
+    groups.map((rows) => ({ space: spaceOfRow((rows[0] as Row).key), head: stateOf(rows) as SpaceState }));
+  // The last space of a page may have more heads on the next.
+  let unfinished: Row[] = [];
+  for await (const rows of readAhead(ledger.pages(keys.heads(idPrefix)))) {
+    const groups = [...Map.groupBy([...unfinished, ...rows], ({ key }) => spaceOfRow(key)).values()];
+    unfinished = groups.pop() as Row[];
+    if (groups.length > 0) yield statesOf(groups);
   }
-  return readAhead(pages());
+  if (unfinished.length > 0) yield statesOf([unfinished]);
+}
+
+/** The namespaces beneath a prefix that hold items, expired or not. */
+export async function* headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
+  for await (const states of statesBeneath(ledger, spacePrefix("store", prefix)))
+    yield states.filter(({ head }) => head.items > 0);
 }
 
 export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {

@@ -1,7 +1,8 @@
 // An item that refreshes on read expires once nobody has read or changed it for its period.
 import { hasCode } from "../../core/errors.ts";
 import type { Transaction } from "../commit/transaction.ts";
-import { keys, type SpaceId } from "../format/keys.ts";
+import { keys } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import { type ItemRecord, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import { expiryAfter } from "./expiry.ts";
@@ -28,9 +29,9 @@ async function commitRenewal(ledger: Ledger, id: SpaceId, key: string, seen: Ite
     const expiresAt = renewedExpiry(item, transaction.now);
     if (expiresAt === undefined) return item;
     const { version } = item;
-    transaction.delete(keys.expiry(id, item.expiresAt as number, key));
-    transaction.putRecord(keys.expiry(id, expiresAt, key), { key, version });
-    transaction.putRecord(rowKey, { ...item, expiresAt }, row?.data);
+    transaction.delete(space, keys.expiry(id, item.expiresAt as number, key));
+    transaction.putRecord(space, keys.expiry(id, expiresAt, key), { key, version });
+    transaction.putRecord(space, rowKey, { ...item, expiresAt }, row?.data);
     // Other processes' caches and a copy under way learn of it from the journal.
     transaction.journalChange(space, undefined, ledger.stamp({ action: "renew", key, version }));
     return { ...item, expiresAt };

@@ -3,7 +3,8 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import { fingerprint } from "../../core/hash.ts";
 import type { Transaction } from "../commit/transaction.ts";
-import { keys, numberAfter } from "../format/keys.ts";
+import { keys, type PagePlace, parsePagePlace } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import { type JournalEvent, type Page, type PageRecord, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import type { Actor } from "../space.ts";
@@ -12,7 +13,7 @@ import type { Actor } from "../space.ts";
 const MAX_PAGES = 1000;
 const PAGES_AT_ONCE = 32;
 
-export const isSighting = ({ action, hash }: JournalEvent): boolean => action === "read" && hash !== undefined;
+const isSighting = ({ action, hash }: JournalEvent): boolean => action === "read" && hash !== undefined;
 
 /** Names a thread, or without one a run. An operator and an admin view are readers of their own. */
 export function readerOf({ context = {}, admin }: Pick<Page, "context" | "admin">): string {
@@ -20,11 +21,19 @@ export function readerOf({ context = {}, admin }: Pick<Page, "context" | "admin"
   return fingerprint([tenantId, userId, threadId ?? [runId], operator, admin]);
 }
 
-/** Call it right after the events were journalled as a page of the actor's own chain. */
-export function linkSightings(transaction: Transaction, actor: Actor, events: readonly JournalEvent[]): void {
-  if (!events.some(isSighting)) return;
-  const { seq } = transaction.head(actor.space);
-  transaction.putRecord(keys.sighting(actor.space.id, readerOf(actor), seq), seq);
+/** The row that leads from a thread to this page of its caller's journal. Nothing if the page has no sighting. */
+export function sightingKey(
+  space: SpaceId,
+  page: Pick<Page, "context" | "admin" | "events">,
+  place: PagePlace,
+): string | undefined {
+  const sighting = page.events.findLast(isSighting);
+  return sighting && keys.sighting(space, readerOf(page), sighting.tick, place);
+}
+
+export function linkSightings(transaction: Transaction, actor: Actor, events: JournalEvent[], place: PagePlace): void {
+  const key = sightingKey(actor.space.id, { context: actor.context, admin: actor.admin, events }, place);
+  if (key) transaction.put(actor.space, { key, value: "" });
 }
 
 /** Whether the actor's thread has such a sighting. The newest are looked at first. */
@@ -40,7 +49,9 @@ export async function hasSighting(
   let pages = 0;
   for await (const links of ledger.pages(prefix, { reverse: true, firstPage: 4 })) {
     for (const batch of chunksOf(links, PAGES_AT_ONCE)) {
-      const rows = await ledger.engine.get(batch.map((link) => keys.page(chain, numberAfter(prefix, link.key))));
+      const rows = await ledger.engine.get(
+        batch.map(({ key }) => parsePagePlace(key)).map(({ lane, seq }) => keys.page(chain, lane, seq)),
+      );
       for (const row of rows) {
         const page = parseRecord<PageRecord>(row?.value)?.page;
         if (page && readerOf(page) === reader && page.events.filter(isSighting).some(isWanted)) return true;

@@ -1,16 +1,27 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
+import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
+import type { Row } from "../../engines/engine.ts";
 import { clearDerived } from "../../indexes/cache.ts";
-import { keys, type SpaceId } from "../format/keys.ts";
-import { type JournalEvent, type Page, type PageRecord, parseRecord, type RunRecord } from "../format/records.ts";
-import { pagesOfChain } from "../journal/journal.ts";
+import { deleteRows, ROWS_PER_COMMIT } from "../commit/deleting.ts";
+import { FAMILIES } from "../format/families.ts";
+import { keys, type PagePlace, parsePagePlace } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
+import {
+  type JournalEvent,
+  nameOfPage,
+  type Page,
+  type PageRecord,
+  parseRecord,
+  type RunRecord,
+  type SpaceRecord,
+} from "../format/records.ts";
+import { cursorAt, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { Actor, runKey, type Space, SYSTEM_SPACE } from "../space.ts";
 
 export const ERASED = "[erased]";
-
-const ROWS_PER_COMMIT = 500;
 
 /** How to tell a party in the record. */
 export interface Erased {
@@ -31,58 +42,42 @@ function names(context: Context | undefined, erased: Erased): boolean {
   return erased.owns(context) || isNamed(erased, context?.operator, context);
 }
 
-export async function deleteRows(ledger: Ledger, guard: Space, rowKeys: readonly string[]): Promise<void> {
-  for (const batch of chunksOf(rowKeys, ROWS_PER_COMMIT)) {
-    await ledger.transact({
-      spaces: [guard],
-      run(transaction) {
-        transaction.head(guard);
-        for (const key of batch) transaction.delete(key);
-      },
-    });
-  }
+function runLinkOf(space: SpaceId, place: PagePlace, { context }: Page): string[] {
+  return context ? [keys.runLink(runKey(context.runId), space, place)] : [];
 }
 
-export async function deleteRange(ledger: Ledger, guard: Space, prefix: string): Promise<void> {
-  for await (const rows of ledger.pages(prefix)) {
-    const rowKeys = rows.map((row) => row.key);
-    await deleteRows(ledger, guard, rowKeys);
-  }
-}
-
-function runLinkOf(chain: SpaceId, seq: number, { context }: Page): string[] {
-  return context ? [keys.runLink(runKey(context.runId), chain, seq)] : [];
-}
-
-/** Removes a space with its chain. Its head goes last, so a rerun finds whatever an interruption left. */
+/** Removes a space with its journal. Its own row goes last, so a rerun finds whatever an interruption left. */
 async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
   const { id } = space;
-  const prefixes = [
-    keys.items(id),
-    keys.expiries(id),
-    keys.allVersions(id),
-    keys.blobs(id),
-    keys.vectors(id),
-    keys.bookmarks(id),
-    keys.tombstones(id),
-    keys.allIntents(id),
-  ];
-  for (let dropped = false; !dropped;) {
-    const seq = (await ledger.head(id))?.seq ?? 0;
-    for (const prefix of prefixes) await deleteRange(ledger, space, prefix);
-    const journalKeys: string[] = [];
-    for await (const { seq, record } of pagesOfChain(ledger, id))
-      journalKeys.push(...runLinkOf(id, seq, record.page), keys.page(id, seq));
-    await deleteRows(ledger, space, journalKeys);
-    dropped = await ledger.transact({
+  await using contest = ledger.contest(id);
+  do {
+    const seen = cursorAt((await ledger.state(id))?.heads);
+    for (const family of FAMILIES.toReversed()) {
+      for await (const rows of ledger.pages(family.range(id))) {
+        const withLinks = ({ key, value }: Row): string[] =>
+          family.name === "pages"
+            ? [...runLinkOf(id, parsePagePlace(key), parseRecord<PageRecord>(value).page), key]
+            : [key];
+        await deleteRows(ledger, space, rows.flatMap(withLinks), { holding: true });
+      }
+    }
+    const dropped = await ledger.transact({
       spaces: [space],
       run(transaction) {
-        if (transaction.head(space).seq !== seq) return false;
-        transaction.dropSpace(space);
+        if ([...transaction.holdSpace(space)].some(([lane, { seq }]) => seq !== (seen.get(lane) ?? 0))) return false;
+        transaction.dropSpace(space, seen.keys());
         return true;
       },
     });
-  }
+    if (dropped) return;
+  } while (await contest.lost());
+  throw new CairnError("conflict", { hint: "Someone keeps writing to what is being erased. Try again." });
+}
+
+/** The ids of a space and of its chains. */
+async function idsOf(ledger: Ledger, space: SpaceId): Promise<string[]> {
+  const [record, state] = await Promise.all([ledger.record<SpaceRecord>(keys.space(space)), ledger.state(space)]);
+  return [...new Set([record ?? [], ...(state?.heads.values() ?? [])].flat().map(({ id }) => id))];
 }
 
 /** The page without the party, or nothing if it never named them. */
@@ -105,34 +100,37 @@ function redact(page: Page, erased: Erased): Page | undefined {
   return events.some((event, index) => event !== page.events[index]) ? { ...page, events } : undefined;
 }
 
-/** By space, the numbers of the pages that name the party and that stay. */
-export async function pagesNaming(ledger: Ledger, erased: Erased): Promise<Map<SpaceId, number[]>> {
-  const pages = new Map<SpaceId, number[]>();
+/** By space, the pages that name the party and that stay. */
+export async function pagesNaming(ledger: Ledger, erased: Erased): Promise<Map<SpaceId, PagePlace[]>> {
+  const pages = new Map<SpaceId, PagePlace[]>();
   for (const { id } of await ledger.spaces()) {
     if (erased.spaces.has(id)) continue;
-    const seqs: number[] = [];
-    for await (const { seq, record } of pagesOfChain(ledger, id)) if (redact(record.page, erased)) seqs.push(seq);
-    if (seqs.length > 0) pages.set(id, seqs);
+    for await (const { record, ...place } of pagesOfSpace(ledger, id))
+      if (redact(record.page, erased)) pages.getOrInsert(id, []).push(place);
   }
   return pages;
 }
 
 /** A rewritten page keeps its first digest, so the chain holds, and a new page vouches for what it says now. */
-async function redactPages(ledger: Ledger, space: Space, seqs: readonly number[], erased: Erased): Promise<void> {
-  for (const batch of chunksOf(seqs, ROWS_PER_COMMIT)) {
+async function redactPages(ledger: Ledger, space: Space, places: readonly PagePlace[], erased: Erased): Promise<void> {
+  const keyOf = ({ lane, seq }: PagePlace): string => keys.page(space.id, lane, seq);
+  for (const batch of chunksOf(places, ROWS_PER_COMMIT)) {
     await ledger.transact({
       spaces: [space],
-      reads: batch.map((seq) => keys.page(space.id, seq)),
+      reads: batch.map(keyOf),
       run(transaction) {
         const redacted: Record<string, string> = {};
-        for (const seq of batch) {
-          const record = transaction.record<PageRecord>(keys.page(space.id, seq));
+        for (const place of batch) {
+          const record = transaction.record<PageRecord>(keyOf(place));
           const page = record && redact(record.page, erased);
           if (!record || !page) continue;
           const digest = record.digest ?? sha256(JSON.stringify(record.page));
-          transaction.putRecord(keys.page(space.id, seq), { hash: record.hash, digest, page } satisfies PageRecord);
-          if (page.erased) for (const link of runLinkOf(space.id, seq, record.page)) transaction.delete(link);
-          redacted[seq] = sha256(JSON.stringify(page));
+          transaction.putRecord(space, keyOf(place), { hash: record.hash, digest, page } satisfies PageRecord);
+          if (page.erased) for (const link of runLinkOf(space.id, place, record.page)) transaction.delete(space, link);
+          redacted[nameOfPage(place)] = sha256(JSON.stringify(page));
+          // The lane's next page must get a link of its own, even if it is by the same actor.
+          if (page.erased && transaction.peekHead(space, place.lane)?.seq === place.seq)
+            transaction.updateHead(space, { actor: undefined }, place.lane);
         }
         transaction.journal(space, undefined, [ledger.stamp({ action: "erase", redacted })]);
       },
@@ -157,12 +155,16 @@ async function runRowsOf(ledger: Ledger, erased: Erased): Promise<string[]> {
 }
 
 /** Removes the party's own spaces, and their name from these pages of other chains. */
-export async function eraseParty(ledger: Ledger, erased: Erased, pages: ReadonlyMap<SpaceId, number[]>): Promise<void> {
-  for (const [id, seqs] of pages) await redactPages(ledger, { id }, seqs, erased);
+export async function eraseParty(
+  ledger: Ledger,
+  erased: Erased,
+  pages: ReadonlyMap<SpaceId, PagePlace[]>,
+): Promise<void> {
+  for (const [id, places] of pages) await redactPages(ledger, { id }, places, erased);
   const own = Array.from(erased.spaces, (id): Space => ({ id }));
   for (const spaces of chunksOf(own, ROWS_PER_COMMIT)) {
-    const heads = await Promise.all(spaces.map((space) => ledger.head(space.id)));
-    const event = ledger.stamp({ action: "erase", dropped: heads.flatMap((head) => head?.id ?? []) });
+    const ids = await Promise.all(spaces.map((space) => idsOf(ledger, space.id)));
+    const event = ledger.stamp({ action: "erase", dropped: ids.flat() });
     await ledger.transact({
       spaces: [SYSTEM_SPACE],
       run: (transaction) => transaction.journal(SYSTEM_SPACE, undefined, [event]),

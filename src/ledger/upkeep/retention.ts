@@ -1,14 +1,15 @@
 import { checkCount, checkOptions, checkSeconds } from "../../core/arguments.ts";
-import { Backoff, chunksOf } from "../../core/concurrency.ts";
+import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
+import { deleteRows, ROWS_PER_COMMIT } from "../commit/deleting.ts";
 import { blobKeys } from "../content/new-content.ts";
-import { hashOfVectorRow, keys, parseVersionRow, type SpaceId } from "../format/keys.ts";
-import { type Head, type PageRecord, parseRecord, type VersionRecord } from "../format/records.ts";
-import { pagesOfChain } from "../journal/journal.ts";
+import { hashOfVectorRow, keys, type Lane, parseVersionRow } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
+import { type PageRecord, parseRecord, type VersionRecord } from "../format/records.ts";
+import { cursorAt, pagesAfter } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { itemsBeneath } from "../rows/items.ts";
 import type { Space } from "../space.ts";
-import { deleteRows } from "./erasure.ts";
 
 /** An old version goes once it is past either limit. The current version always stays. */
 export interface Retention {
@@ -25,8 +26,6 @@ export interface KeyVersions {
   /** Oldest first. */
   versions: Version[];
 }
-
-const ROWS_PER_COMMIT = 500;
 
 export function checkRetention(retention: Retention): Retention {
   checkOptions(retention, ["maxVersions", "maxAgeSeconds"]);
@@ -77,7 +76,10 @@ function blobsOf(space: SpaceId, { appended, content }: VersionRecord): string[]
 
 /** Deletes blobs that no version uses. A version that lands meanwhile may reuse one, so those are spared as they come. */
 async function sweepBlobs(ledger: Ledger, space: Space): Promise<void> {
-  let seen: Pick<Head, "seq" | "hash"> = (await ledger.head(space.id)) ?? { seq: 0, hash: "" };
+  const start = [...((await ledger.state(space.id))?.heads ?? [])].filter(([, { seq }]) => seq > 0);
+  const seen = cursorAt(start);
+  /** By lane, the newest page that has been followed. */
+  const hashes = new Map(start.map(([lane, { seq, hash }]) => [lane, { key: keys.page(space.id, lane, seq), hash }]));
   const unused = new Set((await ledger.rows(keys.blobs(space.id))).map((row) => row.key));
   const spare = (value: string | undefined): void => {
     if (value !== undefined) for (const key of blobsOf(space.id, parseRecord(value))) unused.delete(key);
@@ -85,28 +87,35 @@ async function sweepBlobs(ledger: Ledger, space: Space): Promise<void> {
   for await (const rows of ledger.pages(keys.allVersions(space.id))) for (const row of rows) spare(row.value);
 
   for (const batch of chunksOf([...unused], ROWS_PER_COMMIT)) {
-    const backoff = new Backoff();
+    await using contest = ledger.contest(space.id);
     for (;;) {
-      const start = seen;
-      for await (const { seq, record } of pagesOfChain(ledger, space.id, start.seq + 1)) {
+      const followed = [...hashes.values()];
+      for await (const { lane, seq, record } of pagesAfter(ledger, space.id, seen)) {
         const versionKeys = record.page.events.map(({ key = "", version = 0 }) => keys.version(space.id, key, version));
         for (const row of await ledger.engine.get(versionKeys)) spare(row?.value);
-        seen = { seq, hash: record.hash };
+        hashes.set(lane, { key: keys.page(space.id, lane, seq), hash: record.hash });
       }
       const outcome = await ledger.transact({
         spaces: [space],
-        reads: [keys.page(space.id, start.seq)],
+        reads: followed.map(({ key }) => key),
         run(transaction) {
           // The space has been erased, or the database has gone back in time, and `unused` says nothing about it.
-          if (transaction.record<PageRecord>(keys.page(space.id, start.seq))?.hash !== start.hash) return "void";
-          if (transaction.head(space).hash !== seen.hash) return "behind";
-          for (const key of batch) if (unused.has(key)) transaction.delete(key);
+          const isLost = ({ key, hash }: { key: string; hash: string }): boolean =>
+            transaction.record<PageRecord>(key)?.hash !== hash;
+          if (followed.length === 0 || followed.some(isLost)) return "void";
+          const isBehind = (lane: Lane): boolean => {
+            const head = transaction.peekHead(space, lane);
+            return head !== undefined && head.seq > 0 && head.hash !== hashes.get(lane)?.hash;
+          };
+          if (transaction.lanesOf(space).filter(isBehind).length > 0) return "behind";
+          transaction.holdSpace(space);
+          for (const key of batch) if (unused.has(key)) transaction.delete(space, key);
           return "done";
         },
       });
       if (outcome === "void") return;
       if (outcome === "done") break;
-      if (!(await backoff.wait()))
+      if (!(await contest.lost()))
         throw new CairnError("conflict", { hint: "The store is too busy to clean. Try again." });
     }
   }
@@ -133,7 +142,7 @@ export async function pruneHistory(ledger: Ledger, space: Space, expendable: Exp
     const commit = ledger.transact({
       spaces: [space],
       run(transaction) {
-        for (const { version } of gone) transaction.delete(keys.version(space.id, key, version));
+        for (const { version } of gone) transaction.delete(space, keys.version(space.id, key, version));
         transaction.journal(space, undefined, [ledger.stamp({ action: "prune", key, version: gone.at(-1)?.version })]);
       },
     });
@@ -143,6 +152,12 @@ export async function pruneHistory(ledger: Ledger, space: Space, expendable: Exp
   }
   await Promise.all(commits);
   await sweepBlobs(ledger, space);
+  // A search that read a file before it was deleted may be about to save its words. This makes it look again.
+  if (pruned > 0)
+    await ledger.transact({
+      spaces: [space],
+      run: (transaction) => transaction.peekSpace(space) && transaction.holdSpace(space),
+    });
   await sweepVectors(ledger, space);
   return pruned;
 }

@@ -7,28 +7,25 @@ import { compareText } from "../../core/order.ts";
 import { pageHash } from "../commit/transaction.ts";
 import { isBeingErased } from "../content/lost.ts";
 import { blobKeys, chainedHash } from "../content/new-content.ts";
-import {
-  keys,
-  parseItemRow,
-  parseSpaceId,
-  prefixRange,
-  type SpaceId,
-  type SpaceKind,
-  spaceOfRow,
-} from "../format/keys.ts";
+import type { Lane } from "../format/keys.ts";
+import { keys, parseItemRow, prefixRange, spaceOfRow } from "../format/keys.ts";
+import { parseSpaceId, type SpaceId, type SpaceKind } from "../format/names.ts";
 import {
   type Content,
   type Head,
   type ItemRecord,
   type JournalEvent,
   makesVersion,
+  nameOfPage,
   type Piece,
   parseRecord,
+  type SpaceRecord,
   type VersionRecord,
 } from "../format/records.ts";
-import { pagesOfChain } from "../journal/journal.ts";
+import { cursorAt, ErasedIds, type PlacedPage, pagesAfter, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
-import { SYSTEM_SPACE } from "../space.ts";
+import { statesBeneath } from "../rows/items.ts";
+import type { SpaceState } from "../state.ts";
 
 /** The newest hash of every journal chain, under random ids. It names nobody, so it can be kept anywhere. */
 export interface JournalHead {
@@ -66,10 +63,8 @@ const sameContent = (a: Content, b: Content | undefined): boolean =>
 export async function journalHead(ledger: Ledger): Promise<JournalHead> {
   await ledger.flush();
   const chains: JournalHead["chains"] = {};
-  for (const space of await ledger.spaces()) {
-    const head = await ledger.head(space.id);
-    if (head) chains[head.id] = { seq: head.seq, hash: head.hash };
-  }
+  for await (const states of statesBeneath(ledger, ""))
+    for (const { head } of states) for (const { id, seq, hash } of head.heads.values()) chains[id] = { seq, hash };
   return { chains };
 }
 
@@ -84,8 +79,9 @@ class SpaceCheck {
   readonly #prunedThrough = new Map<string, number>();
   readonly #soundBlobs = new Set<string>();
   /** Pages that differ from their first digest, with the digest that they have now. */
-  readonly #rewritten = new Map<number, string>();
-  readonly #vouched = new Map<number, string>();
+  readonly #rewritten = new Map<string, string>();
+  /** Each is the name of a page, and a digest that an erasure gave it. */
+  readonly #vouched = new Set<string>();
   #missing: Problem[] = [];
 
   constructor(ledger: Ledger, space: SpaceId) {
@@ -106,12 +102,12 @@ class SpaceCheck {
     this.problems.push(this.#problem(kind, message, where));
   }
 
-  async run(head: Head, saved: { seq: number; hash: string } | undefined): Promise<void> {
-    await this.#checkChain(head, saved);
+  async run(state: SpaceState, saved: JournalHead): Promise<void> {
+    await this.#checkChains(state, saved);
     const itemProblems = await this.#checkItems();
     // Later pages explain what changed, was pruned or was redacted while this check ran.
     const changedSince = new Set<string | undefined>();
-    for await (const { record } of pagesOfChain(this.#ledger, this.#space, head.seq + 1)) {
+    for await (const { record } of pagesAfter(this.#ledger, this.#space, cursorAt(state.heads))) {
       for (const event of record.page.events) {
         this.#noteHousekeeping(event);
         changedSince.add(event.key);
@@ -120,34 +116,38 @@ class SpaceCheck {
     this.problems.push(...itemProblems.filter((problem) => !changedSince.has(problem.key)));
     this.#missing = this.#missing.filter(({ key = "", version = 0 }) => version > (this.#prunedThrough.get(key) ?? 0));
     this.problems.push(...this.#missing);
-    for (const [seq, digest] of this.#rewritten) {
-      if (this.#vouched.get(seq) !== digest)
-        this.report("journal", `Page ${seq} was rewritten, and no erasure accounts for it.`);
+    for (const [name, digest] of this.#rewritten) {
+      if (!this.#vouched.has(`${name} ${digest}`))
+        this.report("journal", `Page ${name} was rewritten, and no erasure accounts for it.`);
     }
   }
 
   #noteHousekeeping({ action, key = "", version = 0, redacted = {} }: JournalEvent): void {
-    if (action === "prune") this.#prunedThrough.set(key, version);
-    for (const [seq, digest] of Object.entries(redacted)) this.#vouched.set(Number(seq), digest);
+    if (action === "prune") this.#prunedThrough.set(key, Math.max(version, this.#prunedThrough.get(key) ?? 0));
+    for (const [name, digest] of Object.entries(redacted)) this.#vouched.add(`${name} ${digest}`);
   }
 
-  async #checkChain(head: Head, saved: { seq: number; hash: string } | undefined): Promise<void> {
-    let last = { seq: 0, hash: head.id };
-    let savedFound = !saved || saved.seq === 0;
+  async #checkChains({ heads }: SpaceState, saved: JournalHead): Promise<void> {
+    const ends = new Map(Array.from(heads, ([lane, { id }]) => [lane, { seq: 0, hash: id }]));
+    const unreached = new Set([...heads.values()].filter(({ id }) => saved.chains[id]?.seq).map(({ id }) => id));
+    const passed = new Set<Lane>();
     const changes: Versioned[] = [];
-    for await (const { seq, record } of pagesOfChain(this.#ledger, this.#space)) {
-      if (seq > head.seq) {
-        if (seq > ((await this.#ledger.head(this.#space))?.seq ?? 0))
-          this.report("journal", `Page ${seq} lies beyond the head.`);
-        break;
+    for await (const page of pagesOfSpace(this.#ledger, this.#space)) {
+      const { lane, seq, record } = page;
+      const [head, last] = [heads.get(lane), ends.get(lane)];
+      if (!head || !last || seq > head.seq) {
+        if (!passed.has(lane)) await this.#checkLaterPage(page);
+        passed.add(lane);
+        continue;
       }
       const digest = sha256(JSON.stringify(record.page));
-      if (record.digest) this.#rewritten.set(seq, digest);
-      if (seq !== last.seq + 1) this.report("journal", `Pages ${last.seq + 1} to ${seq - 1} were removed.`);
+      if (record.digest) this.#rewritten.set(nameOfPage(page), digest);
+      if (seq !== last.seq + 1)
+        this.report("journal", `Pages ${last.seq + 1} to ${nameOfPage({ lane, seq: seq - 1 })} were removed.`);
       else if (record.hash !== pageHash(last.hash, seq, record.digest ?? digest))
-        this.report("journal", `Page ${seq} was altered or moved.`);
-      last = { seq, hash: record.hash };
-      if (seq === saved?.seq) savedFound = record.hash === saved.hash;
+        this.report("journal", `Page ${nameOfPage(page)} was altered or moved.`);
+      ends.set(lane, { seq, hash: record.hash });
+      if (seq === saved.chains[head.id]?.seq && record.hash === saved.chains[head.id]?.hash) unreached.delete(head.id);
       for (const event of record.page.events) {
         this.#noteHousekeeping(event);
         if (makesVersion(event)) changes.push(event as Versioned);
@@ -156,9 +156,17 @@ class SpaceCheck {
       if (this.#pacer.due) await this.#pacer.rest();
     }
     await this.#checkVersions(changes);
-    if (last.seq !== head.seq || last.hash !== head.hash)
-      this.report("journal", `The chain does not end at its head, page ${head.seq}.`);
-    if (!savedFound) this.report("head", "The chain no longer passes through the saved head.");
+    for (const [lane, { seq, hash }] of heads) {
+      if (ends.get(lane)?.seq !== seq || ends.get(lane)?.hash !== hash)
+        this.report("journal", `The chain does not end at its head, page ${nameOfPage({ lane, seq })}.`);
+    }
+    if (unreached.size > 0) this.report("head", "The chain no longer passes through the saved head.");
+  }
+
+  /** A page beyond the heads that this check began with must have been committed since. */
+  async #checkLaterPage(page: PlacedPage): Promise<void> {
+    const head = await this.#ledger.record<Head>(keys.head(this.#space, page.lane));
+    if (page.seq > (head?.seq ?? 0)) this.report("journal", `Page ${nameOfPage(page)} lies beyond the head.`);
   }
 
   async #checkVersions(changes: Versioned[]): Promise<void> {
@@ -169,11 +177,17 @@ class SpaceCheck {
     let bytes = 0;
     for (const [index, change] of changes.entries()) {
       const record = parseRecord<VersionRecord>(rows[index]?.value);
-      const before = this.#newest.get(change.key);
-      this.#newest.set(change.key, { version: change.version, hash: change.hash, content: record?.content });
+      const newest = this.#newest.get(change.key);
+      // The version before it may be in a lane that has not been read yet. Its row is checked in its own turn.
+      const isNext = newest?.version === change.version - 1;
+      const before = isNext || !record?.appended ? newest : await this.#contentOf(change.key, change.version - 1);
+      if (change.version >= (newest?.version ?? 0))
+        this.#newest.set(change.key, { version: change.version, hash: change.hash, content: record?.content });
       const piece = record?.appended ?? record?.content;
       const hash = record?.appended ? chainedHash(before?.hash ?? "", record.appended.hash) : piece?.hash;
       if (!record) this.#missing.push(this.#problem("content", "This version was removed from history.", change));
+      else if (record.appended && !before)
+        this.#missing.push(this.#problem("content", "The version that this one adds to was removed.", change));
       else if (hash !== change.hash || record.content?.hash !== hash)
         this.report("content", "This version differs from its journal entry.", change);
       else if (piece && (piece.text !== undefined || !this.#soundBlobs.has(piece.hash))) {
@@ -189,6 +203,10 @@ class SpaceCheck {
       bytes = 0;
     }
     await this.#checkContents(claims);
+  }
+
+  async #contentOf(key: string, version: number): Promise<Content | undefined> {
+    return (await this.#ledger.record<VersionRecord>(keys.version(this.#space, key, version)))?.content;
   }
 
   /** Together, and one by one only to tell which are damaged. */
@@ -267,13 +285,12 @@ async function unlistedSpaces(ledger: Ledger, known: ReadonlySet<SpaceId>): Prom
   }
 }
 
-/** Whether an erasure has been taking the space's rows away since its head was read. */
-async function isOvertakenByErasure(ledger: Ledger, space: SpaceId, head: Head | undefined): Promise<boolean> {
+/** Whether an erasure has been taking the space's rows away since its own row was read. */
+async function isOvertakenByErasure(ledger: Ledger, space: SpaceId, before: SpaceRecord | undefined): Promise<boolean> {
   try {
-    const [listed, headRow] = await ledger.engine.get([keys.space(space), keys.head(space)]);
-    // A space that had no head is either gone by now, or has been made anew.
-    if (!head) return !listed || headRow !== undefined;
-    return headRow?.value !== JSON.stringify(head) && (await isBeingErased(ledger, head.id));
+    const now = await ledger.record<SpaceRecord>(keys.space(space));
+    if (!before || !now) return true;
+    return (now.id !== before.id || now.holds !== before.holds) && (await isBeingErased(ledger, before.id));
   } catch (error) {
     if (hasCode(error, "corrupt")) return false;
     throw error;
@@ -289,26 +306,24 @@ export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }
   const unseen = new Set(Object.keys(saved.chains));
   for (const space of spaces) {
     const check = new SpaceCheck(ledger, space.id);
-    let head: Head | undefined;
+    let record: SpaceRecord | undefined = { id: "", lanes: 1 };
     try {
-      head = await ledger.head(space.id);
-      if (head) {
-        unseen.delete(head.id);
-        await check.run(head, saved.chains[head.id]);
-      } else check.report("journal", "The chain's head was removed.");
+      record = await ledger.record<SpaceRecord>(keys.space(space.id));
+      const state = await ledger.state(space.id);
+      for (const { id } of state?.heads.values() ?? []) unseen.delete(id);
+      if (state) await check.run(state, saved);
+      else
+        check.report("journal", record?.copying ? "A copy into it has not finished." : "The chain's head was removed.");
     } catch (error) {
       // A record that is valid JSON of the wrong shape fails with a TypeError.
       if (!hasCode(error, "corrupt") && !(error instanceof TypeError)) throw error;
       check.report("journal", "A record was altered and can no longer be read.");
     }
-    if (check.problems.length > 0 && (await isOvertakenByErasure(ledger, space.id, head))) continue;
+    if (check.problems.length > 0 && (await isOvertakenByErasure(ledger, space.id, record))) continue;
     for (const problem of check.problems) problems.push(problem);
   }
   if (unseen.size > 0 && problems.length === 0) {
-    for await (const { record } of pagesOfChain(ledger, SYSTEM_SPACE.id)) {
-      for (const id of record.page.events.flatMap((event) => event.dropped ?? [])) unseen.delete(id);
-    }
-    for (const id of unseen)
+    for (const id of unseen.difference(await new ErasedIds(ledger).refresh()))
       problems.push({ kind: "head", message: `Chain ${id} is gone, and no erasure accounts for it.` });
   }
   return { ok: problems.length === 0, problems };

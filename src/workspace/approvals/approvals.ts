@@ -169,9 +169,8 @@ export class Approvals {
           if (!holder) return undefined;
           const earlierId = transaction.record<string>(keys.ticket(ticket));
           const tickets = [...holder.tickets.filter((other) => other !== ticket), ...(holds ? [ticket] : [])];
-          transaction.head(space);
-          transaction.putRecord(keys.request(holderId), { ...holder, tickets });
-          if (holds) transaction.putRecord(keys.ticket(ticket), holderId);
+          transaction.putRecord(space, keys.request(holderId), { ...holder, tickets });
+          if (holds) transaction.putRecord(space, keys.ticket(ticket), holderId);
           return earlierId === holderId ? undefined : earlierId;
         },
       });
@@ -291,15 +290,15 @@ export class Approvals {
         if (current.status !== from) throw alreadyDecided(current);
         const at = transaction.now;
         const next = { ...current, ...(decision && { decision: { ...decision, at } }), ...update(current) };
-        transaction.head(actor.space);
-        transaction.putRecord(keys.request(id), next);
+        transaction.putRecord(actor.space, keys.request(id), next);
         const action = next.status === from ? undefined : JOURNALLED[next.status];
         if (action) transaction.journal(actor.space, actor, [{ action, at, tick, path, approvalId: id, ...decision }]);
         if (isOpen(next)) return next;
         // The diff stays, as the record of what was decided.
-        transaction.delete(keys.openRequest(change));
+        transaction.delete(actor.space, keys.openRequest(change));
         const contents = current.steps.flatMap(({ piece }) => (piece && piece.hash !== current.diff.hash ? piece : []));
-        for (const key of contents.flatMap((piece) => blobKeys(shelfOf(current), piece))) transaction.delete(key);
+        for (const key of contents.flatMap((piece) => blobKeys(shelfOf(current), piece)))
+          transaction.delete(actor.space, key);
         return next;
       },
     });

@@ -8,12 +8,13 @@ import { CairnError } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import type { Path } from "../../core/path.ts";
 import { sameBytes } from "../../core/text.ts";
+import { deleteRows } from "../../ledger/commit/deleting.ts";
 import { blobRows } from "../../ledger/content/new-content.ts";
-import { keys, type SpaceId } from "../../ledger/format/keys.ts";
+import { keys } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { type Piece, parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { Actor } from "../../ledger/space.ts";
-import { deleteRows } from "../../ledger/upkeep/erasure.ts";
 import { unifiedDiff } from "../../text/diff.ts";
 import type { Plan, PlannedStep } from "../gate/plan.ts";
 import type { View } from "../gate/view.ts";
@@ -142,10 +143,10 @@ export async function requestApproval(view: View, { operation, path, steps, occu
       const earlier = transaction.get(keys.openRequest(change));
       transaction.journal(actor.space, actor, [{ ...event, approvalId: earlier ?? id }]);
       if (earlier) return earlier;
-      transaction.put({ key: keys.openRequest(change), value: id });
-      transaction.putRecord(keys.request(id), request);
+      transaction.put(actor.space, { key: keys.openRequest(change), value: id });
+      transaction.putRecord(actor.space, keys.request(id), request);
       for (const content of [...contents, diff])
-        for (const row of content ? blobRows(shelfOf(request), content) : []) transaction.put(row);
+        for (const row of content ? blobRows(shelfOf(request), content) : []) transaction.put(actor.space, row);
       return id;
     },
   });

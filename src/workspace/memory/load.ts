@@ -2,6 +2,7 @@ import { chunksOf } from "../../core/concurrency.ts";
 import { hasCode } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
 import { ancestorsOf, isWithin, type Path, parentOf, ROOT } from "../../core/path.ts";
+import { readsOfThread } from "../../ledger/rows/thread-reads.ts";
 import { type Files, viewOf } from "../files.ts";
 import type { View } from "../gate/view.ts";
 import { Collection } from "./collection.ts";
@@ -9,7 +10,6 @@ import { Finder, type Lookup, type Place } from "./finder.ts";
 import { judgeRule } from "./front-matter.ts";
 import { type MemoryOptions, parseMemoryOptions } from "./options.ts";
 import { render } from "./render.ts";
-import { readsOfThread } from "./thread-reads.ts";
 
 export type { MemoryOptions };
 
@@ -73,7 +73,10 @@ export async function loadMemory(files: Files, options: MemoryOptions): Promise<
   const cwd = namedDirectory(view, namedCwd, collection);
   const userDirectory = home && namedDirectory(view, home, collection);
 
-  const [reads] = await Promise.all([readsOfThread(view), ...sources.map((path) => finder.find(path))]);
+  const [reads] = await Promise.all([
+    readsOfThread(view.ledger, view.actor),
+    ...sources.map((path) => finder.find(path)),
+  ]);
   for (const path of sources) {
     const lookup = await finder.find(path);
     if (lookup.status === "hidden" && lookup.error.code === "missing_identity") throw lookup.error;

@@ -1,23 +1,19 @@
 import type { Volume } from "../../backends/backend.ts";
 import { type CairnError, hasCode } from "../../core/errors.ts";
 import type { Path } from "../../core/path.ts";
-import { keys } from "../../ledger/format/keys.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { presenceOf } from "../../ledger/rows/tree.ts";
 import type { View } from "../gate/view.ts";
 
 /** Anything else, an outage above all, must fail the load. */
 export const isAboutPath = (error: unknown): error is CairnError =>
   hasCode(error, "denied", "missing_identity", "invalid_path", "too_large", "not_text", "invalid_argument");
 
-async function presentInStore({ engine }: Ledger, volume: Volume, paths: readonly Path[]): Promise<Path[]> {
-  const { id } = volume.space;
-  const rowKeys: string[] = [];
-  for (const path of paths) {
-    const key = await volume.keyOf(path);
-    rowKeys.push(keys.item(id, key), keys.directory(id, key as Path));
-  }
-  const rows = await engine.get(rowKeys);
-  return paths.filter((_, index) => rows[index * 2] ?? rows[index * 2 + 1]);
+async function presentInStore(ledger: Ledger, volume: Volume, paths: readonly Path[]): Promise<Path[]> {
+  const itemKeys: string[] = [];
+  for (const path of paths) itemKeys.push(await volume.keyOf(path));
+  const found = await presenceOf(ledger, volume.space.id, itemKeys);
+  return paths.filter((_, index) => found[index]?.isItem || found[index]?.isDirectory);
 }
 
 async function presentOnDisk(volume: Volume, paths: readonly Path[]): Promise<Path[]> {

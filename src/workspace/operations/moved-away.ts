@@ -1,7 +1,7 @@
 // Moving a file to a denied path is how a person puts it out of an agent's reach, so its old versions go with it.
 import { CairnError } from "../../core/errors.ts";
 import type { Path } from "../../core/path.ts";
-import type { SpaceId } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { nextEvent } from "../../ledger/rows/history.ts";
 import type { View } from "../gate/view.ts";
 

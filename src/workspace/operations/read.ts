@@ -4,7 +4,7 @@ import { CairnError, hasCode } from "../../core/errors.ts";
 import { mimeTypeOf } from "../../core/mime-type.ts";
 import { type Path, parentOf } from "../../core/path.ts";
 import { UTF8 } from "../../core/text.ts";
-import type { SpaceId } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { isoTime } from "../../ledger/format/records.ts";
 import type { Unstamped } from "../../ledger/ledger.ts";
 import { type HistoryEntry, historyOf, type PastVersion, readVersion } from "../../ledger/rows/history.ts";

@@ -1,7 +1,7 @@
 // Whether a thread knows what a file holds now, and so may replace it without losing what somebody else put there.
 import type { FileState, Volume } from "../../backends/backend.ts";
 import { hasCode } from "../../core/errors.ts";
-import type { SpaceId } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import type { JournalEvent } from "../../ledger/format/records.ts";
 import { versionsOf } from "../../ledger/rows/history.ts";
 import { hasSighting, readerOf } from "../../ledger/rows/sightings.ts";

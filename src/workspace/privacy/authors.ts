@@ -1,6 +1,6 @@
-import type { SpaceId } from "../../ledger/format/keys.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
 import { makesVersion, type Page } from "../../ledger/format/records.ts";
-import { pagesOfChain } from "../../ledger/journal/journal.ts";
+import { pagesOfSpace } from "../../ledger/journal/pages.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { Subject } from "./subject.ts";
 
@@ -28,7 +28,7 @@ function authorOf({ context, admin, erased, forOthers, events }: Page, subject: 
 /** The one that speaks most against the subject. */
 export async function otherAuthorOf(ledger: Ledger, space: SpaceId, subject: Subject): Promise<OtherAuthor> {
   let rank = 0;
-  for await (const { record } of pagesOfChain(ledger, space)) {
+  for await (const { record } of pagesOfSpace(ledger, space)) {
     rank = Math.max(rank, AUTHORS.indexOf(authorOf(record.page, subject)));
     if (AUTHORS[rank] === "other") break;
   }

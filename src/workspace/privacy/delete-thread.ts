@@ -3,10 +3,9 @@ import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { chunksOf } from "../../core/concurrency.ts";
 import { type Context, identityOf } from "../../core/context.ts";
 import { ROOT } from "../../core/path.ts";
-import { keys, type SpaceId } from "../../ledger/format/keys.ts";
-import { readerOf } from "../../ledger/rows/sightings.ts";
-import { Actor, bookmarkKey, type Space } from "../../ledger/space.ts";
-import { deleteRange, deleteRows } from "../../ledger/upkeep/erasure.ts";
+import type { SpaceId } from "../../ledger/format/names.ts";
+import { forgetThreadReads } from "../../ledger/rows/thread-reads.ts";
+import type { Space } from "../../ledger/space.ts";
 import { ofDeletedFiles, pruneHistory } from "../../ledger/upkeep/retention.ts";
 import { allRequests, forgetRequest } from "../approvals/requests.ts";
 import { type Setup, View } from "../gate/view.ts";
@@ -60,7 +59,7 @@ export async function deleteThread(
   const spaces = [...scratch, ...routed.spaces];
   const left = routed.left.length > 0 && { left: routed.left };
   if (dryRun) {
-    const heads = await Promise.all(spaces.map(({ id }) => ledger.head(id)));
+    const heads = await Promise.all(spaces.map(({ id }) => ledger.state(id)));
     return { files: heads.reduce((sum, head) => sum + (head?.items ?? 0), 0), ...left };
   }
   const ids = new Set<SpaceId>(spaces.map(({ id }) => id));
@@ -78,12 +77,6 @@ export async function deleteThread(
     }
     await pruneHistory(ledger, space, ofDeletedFiles);
   }
-  await deleteRows(
-    ledger,
-    actor.space,
-    [false, true].map((admin) => bookmarkKey(new Actor(context, admin))),
-  );
-  await ledger.flush(actor.space.id);
-  await deleteRange(ledger, actor.space, keys.sightings(actor.space.id, readerOf({ context })));
+  await forgetThreadReads(ledger, context);
   return { files, ...left };
 }

@@ -77,8 +77,7 @@ function redactRequest(ledger: Ledger, request: RequestRecord, erased: Erased): 
     reads: [keys.request(request.id)],
     run(transaction) {
       const redacted = withoutUser(transaction.record<RequestRecord>(keys.request(request.id)), erased);
-      transaction.head(space);
-      if (redacted) transaction.putRecord(keys.request(request.id), redacted);
+      if (redacted) transaction.putRecord(space, keys.request(request.id), redacted);
     },
   });
 }

@@ -1,8 +1,7 @@
 import type { CommittingVolume } from "../../backends/backend.ts";
 import { Pacer } from "../../core/concurrency.ts";
-import { keys, parseSpaceId, type SpaceId, spaceOfRow } from "../../ledger/format/keys.ts";
-import { type Head, parseRecord } from "../../ledger/format/records.ts";
-import type { Party } from "../../ledger/space.ts";
+import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
+import { describeSpaces, type SpaceSummary } from "../../ledger/rows/spaces.ts";
 import type { Setup } from "../gate/view.ts";
 import { leadsOf } from "./leads.ts";
 import { type Known, type LeftReason, Ownership } from "./ownership.ts";
@@ -32,7 +31,7 @@ export interface Holding {
   id: SpaceId;
   place: RoutedPlace;
   /** Absent for a folder that cairnfs has never looked into. */
-  head: Head | undefined;
+  head: SpaceSummary | undefined;
   /** Set if the files are outside the store. */
   volume: CommittingVolume | undefined;
 }
@@ -45,16 +44,6 @@ export interface Holdings {
 
 export function leftPlace({ place, head }: Pick<Holding, "place" | "head">, reason: LeftReason): LeftPlace {
   return { ...place, files: head?.items ?? 0, reason, cause: CAUSES[reason] };
-}
-
-async function* knownSpaces({ ledger }: Setup): AsyncGenerator<Known> {
-  for await (const rows of ledger.pages(keys.spaces(""))) {
-    const heads = await ledger.engine.get(rows.map((row) => keys.head(spaceOfRow(row.key))));
-    for (const [index, { key, value }] of rows.entries()) {
-      const guessed = parseRecord<{ owner?: Party }>(value).owner;
-      yield { id: spaceOfRow(key), head: parseRecord<Head>(heads[index]?.value), guessed };
-    }
-  }
 }
 
 /** The places that are the subject's, and those that may be. */
@@ -75,10 +64,10 @@ export async function holdingsOf(setup: Setup, subject: Subject): Promise<Holdin
     else if (verdict) holdings.left.push(leftPlace({ place, head }, verdict));
     if (pacer.due) await pacer.rest();
   };
-  for await (const known of knownSpaces(setup)) {
-    unseen.delete(known.id);
-    await consider(known);
+  for await (const head of describeSpaces(setup.ledger)) {
+    unseen.delete(head.id);
+    await consider({ id: head.id, head });
   }
-  for (const id of unseen) await consider({ id, head: undefined, guessed: undefined });
+  for (const id of unseen) await consider({ id, head: undefined });
   return holdings;
 }

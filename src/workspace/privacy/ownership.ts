@@ -1,10 +1,11 @@
 // Whether a place is a subject's own. It is only if a route, its record or the caller says so, and nothing says
 // otherwise. One that merely looks like theirs is left, with the reason.
+
 import { choicesOf, chosenOf } from "../../backends/choice.ts";
 import { type Context, fillTemplate, type IdField, identityOf, isIdField, parseContext } from "../../core/context.ts";
-import { parseSpaceId, type SpaceId, spaceId } from "../../ledger/format/keys.ts";
-import type { Head } from "../../ledger/format/records.ts";
-import { belongsTo, differ, type Owner, type Party } from "../../ledger/space.ts";
+import { parseSpaceId, type SpaceId, spaceId } from "../../ledger/format/names.ts";
+import type { SpaceSummary } from "../../ledger/rows/spaces.ts";
+import { belongsTo, differ, type Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
 import { otherAuthorOf } from "./authors.ts";
 import { ANY, isUnder, type Lead, type Leads, patternOf } from "./leads.ts";
@@ -15,9 +16,7 @@ export type LeftReason = "shared" | "unsure" | "outside";
 /** What the store has on record about a space. */
 export interface Known {
   id: SpaceId;
-  head: Head | undefined;
-  /** What 0.1.0 took for the owner: any label that equalled an id. It is never more than a weak claim. */
-  guessed: Party | undefined;
+  head: SpaceSummary | undefined;
 }
 
 /** Nothing: the place is plainly not theirs. */
@@ -147,7 +146,7 @@ export class Ownership {
   }
 
   /** It holds even if the route that made the record is gone, or is not in this workspace. */
-  #claimByRecord({ id, head, guessed }: Known): Claim | undefined {
+  #claimByRecord({ id, head }: Known): Claim | undefined {
     const { field, ids } = this.#subject;
     const isNamedBy = (owner: Owner = {}): boolean => owner[field] === ids[field] && !differ(owner, ids);
     if (isNamedBy(head?.owner) && belongsTo(head?.owner, ids)) return "firm";
@@ -155,7 +154,7 @@ export class Ownership {
     const byUse = hasWritten ? claimOf(head?.owner, this.#subject) : undefined;
     // What a party put there, or wrote there under earlier routes, must not stay unmentioned.
     const isStray = hasWritten && field !== "threadId" && !this.#leads.own.has(id);
-    return byUse ?? (isStray || isNamedBy(head?.owner) || isNamedBy(guessed) ? "weak" : undefined);
+    return byUse ?? (isStray || isNamedBy(head?.owner) || isNamedBy(head?.guessedOwner) ? "weak" : undefined);
   }
 
   /** The nearest, and of those the firmest. */

@@ -1,7 +1,7 @@
 import { checkOptions } from "../../core/arguments.ts";
 import { type Context, parseContext } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
-import { type SpaceId, type SpaceKind, spaceId } from "../../ledger/format/keys.ts";
+import { type SpaceId, type SpaceKind, spaceId } from "../../ledger/format/names.ts";
 import { Actor, belongsTo, differ, type Owner, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import { checkNamespace } from "../../store/item.ts";
 

@@ -1,5 +1,6 @@
 import { checkOptions } from "../../core/arguments.ts";
-import { keys, parseSpaceId } from "../../ledger/format/keys.ts";
+import { keys } from "../../ledger/format/keys.ts";
+import { parseSpaceId } from "../../ledger/format/names.ts";
 import { PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import type { RequestRecord, RequestStatus } from "../approvals/requests.ts";
 import type { Setup } from "../gate/view.ts";

@@ -1,7 +1,7 @@
 // A run's id is the application's to choose, so several tenants or users may have used the same one.
 import { checkString } from "../../core/arguments.ts";
 import { invalidArgument } from "../../core/errors.ts";
-import { parseSpaceId } from "../../ledger/format/keys.ts";
+import { parseSpaceId } from "../../ledger/format/names.ts";
 import { eventsOfRun, type Located } from "../../ledger/journal/journal.ts";
 import { differ, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";

@@ -1,6 +1,6 @@
 import type { Context } from "../../core/context.ts";
 import { type Path, segmentsOf } from "../../core/path.ts";
-import { parseSpaceId, type SpaceId } from "../../ledger/format/keys.ts";
+import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
 import type { Attributes, JournalEvent, OtherEntry } from "../../ledger/format/records.ts";
 import type { Located } from "../../ledger/journal/journal.ts";
 import { isChange } from "./run.ts";

@@ -10,7 +10,7 @@ import { SegmentArchive, stampOfItem } from "../../indexes/words/saved-segments.
 import type { Term } from "../../indexes/words/terms.ts";
 import type { Reading, Shelf, Source } from "../../indexes/words/visible-docs.ts";
 import { changedKeys } from "../../ledger/feed.ts";
-import { isPathKey } from "../../ledger/format/keys.ts";
+import { isPathKey } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { hasExpiredItems } from "../../ledger/rows/expiry.ts";
 import type { Reach, View } from "../gate/view.ts";
@@ -144,7 +144,7 @@ export async function shelfOfDirectory(
   const { volume } = reach;
   const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
-  const head = "stage" in volume ? await ledger.head(space) : undefined;
+  const head = "stage" in volume ? await ledger.state(space) : undefined;
   // Once an item's time is up, the files change although the head does not.
   const reusableAt = hasExpiredItems(head, ledger.now()) ? undefined : head;
   const scope = reusableAt ? scopeOf(view, reach, [from, options.exclude]) : "";
@@ -158,7 +158,7 @@ export async function shelfOfDirectory(
     carried: changes?.carried,
     archive: head && ledger.durable ? new SegmentArchive(ledger, space, head.items, volume.encoding) : undefined,
   };
-  const reuse = reusableAt && { scope, span: { from: reusableAt, to: await ledger.head(space) }, sizeOf: sizeOfDoc };
+  const reuse = reusableAt && { scope, span: { from: reusableAt, to: await ledger.state(space) }, sizeOf: sizeOfDoc };
   return { shelf: await shelves.build(name, source, terms, reuse), skipped: scan.skipped };
 }
 

@@ -1,0 +1,208 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { CairnError } from "../../core/errors.ts";
+import type { Commit, Engine } from "../../engines/engine.ts";
+import { isCountRow, isHeadRow, isItemRow, keys, spaceOfRow } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
+import type { Actor, Space } from "../space.ts";
+import type { Lookup } from "./draft-rows.ts";
+import type { Guesses } from "./guesses.ts";
+import { anyLaterLane, type Lanes } from "./lanes.ts";
+import { Contest, type Needs, type Referee } from "./right-of-way.ts";
+import { Transaction } from "./transaction.ts";
+
+export interface Job<T> {
+  spaces: readonly Space[];
+  /** The rows that `run` is likely to get. For any other it gets nothing at first, and runs again once that is fetched. */
+  reads?: readonly string[];
+  /** Those in whose name `run` journals. */
+  actors?: readonly (Actor | undefined)[];
+  /** Roughly how much it writes. */
+  bytes?: number;
+  /** It does not look at a head's position, so it may go on with the journal page of the job before it. */
+  sharesPages?: boolean;
+  /** It may run several times, so it must have no effect outside the transaction. */
+  run(transaction: Transaction): T;
+}
+
+export type Outcome = { result: unknown } | { error: unknown };
+
+export interface Committed {
+  /** One for each job. */
+  outcomes: Outcome[];
+  wrote: boolean;
+}
+
+export interface CommitterParts {
+  engine: Engine;
+  now(): number;
+  guesses: Guesses | undefined;
+  lanes: Lanes;
+  referee: Referee;
+}
+
+type Known = Map<string, string | undefined>;
+
+interface Attempt {
+  transaction: Transaction;
+  commit: Commit | undefined;
+  outcomes: Outcome[];
+  /** The other writer's right of way that the commit would get in the way of: the rows that both need. */
+  mustWaitFor: string[] | undefined;
+}
+
+/** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
+const MAX_GUESSING = { bytes: 256 * 1024, rows: 1000 };
+const WAITING_POLL_MS = 8;
+
+/** Works out one commit from several jobs, and tries it until it lands. */
+export class Committer {
+  readonly #parts: CommitterParts;
+
+  constructor(parts: CommitterParts) {
+    this.#parts = parts;
+  }
+
+  async commit(jobs: readonly Job<unknown>[], bytes: number): Promise<Committed> {
+    const { engine, guesses, referee } = this.#parts;
+    const wanted = this.#readsOf(jobs);
+    let known: Known | undefined;
+    // Unless this process has written to the space lately, its guess of the head would be wrong.
+    const isWorthGuessing = bytes <= MAX_GUESSING.bytes && wanted.size <= MAX_GUESSING.rows;
+    if (guesses && isWorthGuessing && guesses.of(wanted.values().next().value ?? "") !== undefined) {
+      const guessed: Known = new Map();
+      const guess: Lookup = (key) => guessed.getOrInsertComputed(key, () => guesses.of(key));
+      for (const key of wanted) guess(key);
+      const hopeful = this.#attempt(jobs, guess, false);
+      // Without a commit nothing would check the guesses, so that outcome does not count.
+      if (hopeful.commit && !hopeful.mustWaitFor) {
+        const checks = Array.from(guessed, ([key, value]) => ({ key, value }));
+        const found = await engine.commitOnGuesses?.(checks, hopeful.commit);
+        if (!found) return this.#conclude(hopeful, guessed);
+        if (found.length > 0) known = new Map(checks.map(({ key }, index) => [key, found[index]]));
+        for (const key of guessed.keys()) wanted.add(key);
+      }
+    }
+
+    let contest: Contest | undefined;
+    try {
+      for (;;) {
+        const fetched = known ?? (await this.#fetch(wanted));
+        known = undefined;
+        let isComplete = true;
+        const lookUp: Lookup = (key) => {
+          if (fetched.has(key)) return fetched.get(key);
+          wanted.add(key);
+          isComplete = false;
+          return undefined;
+        };
+        const attempt = this.#attempt(jobs, lookUp, contest !== undefined);
+        const { commit, mustWaitFor } = attempt;
+        if (!isComplete) continue;
+        if (mustWaitFor) {
+          await this.#giveWay(mustWaitFor);
+          continue;
+        }
+        if (!commit || (await engine.commit(commit))) return this.#conclude(attempt, fetched);
+
+        contest ??= new Contest(referee);
+        const { needs, fresh } = await this.#learnFromLoss(attempt, commit, wanted);
+        // If it met another writer only in its lane, it has left that lane, and can go on at once.
+        if (needs === "a lane") known = fresh;
+        else if (!(await contest.lost(needs))) break;
+      }
+    } finally {
+      await contest?.[Symbol.asyncDispose]();
+    }
+    throw new CairnError("conflict", {
+      hint: "Other writers kept getting there first. Nothing was changed; try again.",
+    });
+  }
+
+  #headKey(space: SpaceId, number = this.#parts.lanes.numberIn(space)): string {
+    return keys.head(space, this.#parts.lanes.nameOf(space, number));
+  }
+
+  /** A head comes first. */
+  #readsOf(jobs: readonly Job<unknown>[]): Set<string> {
+    const wanted = new Set<string>();
+    for (const job of jobs) {
+      for (const { id } of job.spaces) wanted.add(this.#headKey(id)).add(keys.space(id));
+      for (const key of job.reads ?? []) wanted.add(key);
+      for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
+    }
+    return wanted;
+  }
+
+  /** Heads, then spaces' rows, then the rest: a row that is read after its guard is at least as new as that guard. */
+  async #fetch(wanted: ReadonlySet<string>): Promise<Known> {
+    const [heads, spaces, others] = [[], [], []] as [string[], string[], string[]];
+    for (const key of wanted) (isHeadRow(key) ? heads : key.startsWith(keys.spaces("")) ? spaces : others).push(key);
+    const rowKeys = heads.concat(spaces, others);
+    const rows = await this.#parts.engine.get(rowKeys);
+    const known: Known = new Map();
+    for (const [index, key] of rowKeys.entries()) known.set(key, rows[index]?.value);
+    return known;
+  }
+
+  #attempt(jobs: readonly Job<unknown>[], lookUp: Lookup, isContested: boolean): Attempt {
+    const { lanes, now, referee } = this.#parts;
+    const transaction = new Transaction({ lookUp, lanes, now: now(), writer: referee.writer, isContested });
+    const outcomes = jobs.map((job): Outcome => {
+      if (!job.sharesPages) transaction.closePages();
+      try {
+        return { result: transaction.attempt(job.run) };
+      } catch (error) {
+        return { error };
+      }
+    });
+    let mustWaitFor: string[] | undefined;
+    for (const id of transaction.entered.keys()) {
+      const rightOfWay = transaction.peekSpace({ id })?.rightOfWay;
+      if (!rightOfWay || referee.isOwn(rightOfWay)) continue;
+      const shared = rightOfWay.rows?.filter((key) => transaction.writes(key)) ?? [keys.space(id)];
+      if (referee.hasLapsed(rightOfWay)) transaction.updateSpace({ id }, { rightOfWay: undefined });
+      else if (shared.length > 0) mustWaitFor = shared;
+    }
+    const commit = transaction.toCommit();
+    if (commit) commit.housekeeping = !commit.puts.some(({ key, data }) => data || isItemRow(key));
+    return { transaction, commit, outcomes, mustWaitFor };
+  }
+
+  #conclude({ commit, outcomes }: Attempt, known: Known): Committed {
+    this.#parts.guesses?.learn(known, commit);
+    return { outcomes, wrote: commit !== undefined };
+  }
+
+  async #giveWay(rowKeys: readonly string[]): Promise<void> {
+    // In another lane this process would count a directory's entries in another row.
+    for (const key of rowKeys.filter(isCountRow)) this.#parts.lanes.moveTo(spaceOfRow(key), anyLaterLane());
+    await sleep(Math.random() * WAITING_POLL_MS);
+  }
+
+  /** Finds out which rows another writer changed, and leaves each lane that it has used. */
+  async #learnFromLoss(
+    { transaction }: Attempt,
+    { checks }: Commit,
+    wanted: Set<string>,
+  ): Promise<{ needs: Needs | "a lane"; fresh: Known }> {
+    const spares = new Map(Array.from(transaction.entered.keys(), (space) => [space, anyLaterLane()]));
+    const spareKeys = Array.from(spares, ([space, number]) => this.#headKey(space, number));
+    const fresh = await this.#fetch(wanted.union(new Set(spareKeys)));
+    const changed = checks.filter(({ key, value }) => fresh.get(key) !== value).map(({ key }) => key);
+    const needs = new Map<SpaceId, string[] | undefined>();
+    let hasMoved = false;
+    for (const [space, spare] of spares) {
+      const [headKey, spaceKey] = [this.#headKey(space), keys.space(space)];
+      const own = changed.filter((key) => spaceOfRow(key) === space);
+      const rows = own.filter((key) => key !== headKey && key !== spaceKey);
+      if (transaction.held.has(space) && own.length > 0) needs.set(space, undefined);
+      else if (rows.length > 0) needs.set(space, rows);
+      else if (own.includes(headKey)) hasMoved = true;
+      if (hasMoved && own.includes(headKey)) {
+        this.#parts.lanes.moveTo(space, spare);
+        wanted.add(this.#headKey(space));
+      }
+    }
+    return { needs: hasMoved && needs.size === 0 ? "a lane" : needs, fresh };
+  }
+}
