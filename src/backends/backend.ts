@@ -1,6 +1,6 @@
 import type { Context, Identity } from "../core/context.ts";
-import type { Path } from "../core/path.ts";
-import type { Change } from "../ledger/commit/change.ts";
+import { joinPaths, type Path, stripRoot } from "../core/path.ts";
+import { UTF8 } from "../core/text.ts";
 import type { Attributes, ChangeAction, Details, ItemRecord } from "../ledger/format/records.ts";
 import type { Literals } from "../ledger/format/signature.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -127,6 +127,8 @@ export interface FileState {
 export interface OpenFile extends FileState {
   /** Shared with caches, so never changed. */
   bytes: Uint8Array;
+  /** Nobody has checked that it is current. The commit of a step that is made from it finds out. */
+  mayBeStale?: boolean | undefined;
 }
 
 /** Gives `undefined` for a file of no interest. It may be called again if the file changes meanwhile. */
@@ -143,11 +145,11 @@ export interface Step {
   append?: boolean | undefined;
   /** `null`: the file must not exist. Absent: whatever is there. */
   ifVersion?: number | null | undefined;
-  /** The hash that `ifVersion` must have, if the step was made from a recalled file. */
+  /** The hash that `ifVersion` must have. After an erasure, a version's number comes again. */
   ifHash?: string | undefined;
   /** What the file keeps from the version that it was made from. */
   inherits?: Pick<ItemRecord, "shape" | "expiresAt"> | undefined;
-  /** What it gets besides its bytes, where the volume has `attributesOf`. */
+  /** What it gets besides its bytes, where the volume `hasAttributes`. */
   attributes?: Attributes | undefined;
   /** A file of the same volume whose permissions it takes. Only requests that 0.1.0 stored have it. */
   like?: Path | undefined;
@@ -167,67 +169,124 @@ export interface PlannedStep extends Step {
 
 export const isDeletion = ({ bytes, attributes }: Step): boolean => !bytes && !attributes?.entry;
 
-/** A backend as one caller sees it. Every path is a full virtual path; rules are not its business. */
-interface VolumeBase {
+/** The new version of each step's file. `undefined` for an entry without history, and for deleting what was not there. */
+export type Versions = (number | undefined)[];
+
+/** What sets volumes apart. Code branches on these, and never on a volume's class or `kind`. */
+export interface Traits {
+  /** Its files are items of the store. Its `commit` takes steps on any such volumes, and makes them all or none. */
+  inStore: boolean;
+  /** The files belong to one thread and are kept under their full paths, so several routes may share them. */
+  perThread: boolean;
+  /** `candidates` rules files out without reading them, and keeps those that are not text. */
+  indexed: boolean;
+  /** Asking what is at a path costs far less than reading or writing it. */
+  onLocalDisk: boolean;
+  /** It can hold links, empty directories and modes. */
+  hasAttributes: boolean;
+  /** It can hold names that differ only in Unicode form, and gives each a path in its own spelling. */
+  holdsTwins: boolean;
+  /** Some of its paths may be on a disk that ignores case, and `ignoresCase` tells which. */
+  reportsCase: boolean;
+  /** Nobody can tell whether it ignores case, so rules restrict every spelling there. */
+  mayIgnoreCase: boolean;
+}
+
+export interface VolumeOptions extends Pick<Volume, "space" | "kind" | "lifetime" | "root"> {
+  traits?: Partial<Traits> | undefined;
+  encoding?: string | undefined;
+}
+
+/**
+ * A backend as one caller sees it. Every path is a full virtual path, and rules are not its business.
+ * The methods that have a body here suit a place that holds nothing but files, each under one exact name.
+ */
+export abstract class Volume {
   /** Where its versions and their journal are kept. */
   readonly space: Space;
-  /** Where versions are looked up when `space` has none for a path. */
-  readonly archive?: Space | undefined;
   /** For people: "store", "disk". */
   readonly kind: string;
-  /** For the model: how long files last here. */
-  readonly lifetime: string;
   readonly encoding: string;
+  /** A trait that is left out is false. */
+  readonly traits: Readonly<Partial<Traits>>;
+  /** The path that the key `/` stands for. */
+  readonly root: Path;
+  /** Where versions are looked up when `space` has none for a path. */
+  readonly olderHistory: Space | undefined;
+  /** Its root, if other callers' volumes may hold the same files. It must then not be destroyed. */
+  readonly sharedRoot: Path | undefined;
+  readonly #options: VolumeOptions;
 
-  /** It can hold names that differ only in Unicode form, and gives each a path in its own spelling. */
-  readonly holdsTwins?: boolean | undefined;
-  /** Absent if no path here can be on a disk that ignores case. */
-  readonly ignoresCase?: ((path: Path) => boolean) | undefined;
-  /** Nobody can tell whether it ignores case, so rules restrict every spelling there. */
-  readonly mayIgnoreCase?: boolean | undefined;
-  /** Absent unless it can hold links, empty directories and modes. It gives nothing for a pipe or a missing entry. */
-  readonly attributesOf?: ((path: Path) => Promise<Attributes | undefined>) | undefined;
+  constructor(options: VolumeOptions, traits: Partial<Traits> = {}) {
+    this.space = options.space;
+    this.kind = options.kind;
+    this.encoding = options.encoding ?? UTF8;
+    this.traits = { ...options.traits, ...traits };
+    this.root = options.root;
+    this.#options = options;
+  }
+
+  /** For the model: how long files last here. It is read on use, because it may depend on the space's owner. */
+  get lifetime(): string {
+    return this.#options.lifetime;
+  }
+
+  abstract typeOf(path: Path): Promise<EntryType | undefined>;
+  /** Nothing unless it is a file. `forAppend` accepts the backend's word that the file is unchanged. */
+  abstract stat(path: Path, forAppend?: boolean): Promise<FileState | undefined>;
+  /** With `mayBeStale`, it may give the file as this process last saw it, and mark it so. */
+  abstract read(path: Path, mayBeStale?: boolean): Promise<OpenFile | undefined>;
+  /** In any order. Empty if there is no such directory. */
+  abstract list(directory: Path, window?: ListWindow): Promise<Listed[]>;
+  /** The accepted files beneath a directory, in any order. */
+  abstract walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
+  /** The files beneath a directory that a grep has to look at. */
+  abstract candidates(directory: Path, query: TextQuery): Promise<Candidate[]>;
+  /** One verdict per file. Only files that get a result are given a version. */
+  abstract inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]>;
+  /** Unless it is `inStore`, its files change one at a time. */
+  abstract commit(actor: Actor, steps: readonly PlannedStep[]): Promise<Versions>;
+
+  /** Throws if it can tell that one of the steps would fail, so that a change of several is not left half done. */
+  async checkAhead(_steps: readonly PlannedStep[]): Promise<void> {}
+
+  /** The key of a file's versions in `space`. */
+  async keyOf(path: Path): Promise<string> {
+    return stripRoot(path, this.root);
+  }
+
+  /** Where the file with this key shows. */
+  pathOf(key: Path): Path {
+    return joinPaths(this.root, key);
+  }
 
   /** The path with links resolved, spelt as it is stored. With `keepLast`, a link at the end stays as it is. */
-  realPath?(path: Path, keepLast: boolean): Path;
+  realPath(path: Path, _keepLast: boolean): Path {
+    return path;
+  }
+
   /** What a link with this text would name if it were at the path. Nothing if that is out of the volume's reach. */
-  linkTarget?(path: Path, text: string): Path | undefined;
-  keyOf(path: Path): Promise<string>;
-  typeOf(path: Path): Promise<EntryType | undefined>;
-  /** Nothing unless it is a file. `forAppend` accepts the backend's word that the file is unchanged. */
-  stat(path: Path, forAppend?: boolean): Promise<FileState | undefined>;
-  read(path: Path): Promise<OpenFile | undefined>;
-  /** The file as this process last saw it, without asking. It may be out of date. */
-  recall?(path: Path): OpenFile | undefined;
-  /** In any order. Empty if there is no such directory. */
-  list(directory: Path, window?: ListWindow): Promise<Listed[]>;
-  /** The accepted files beneath a directory, in any order. */
-  walk(directory: Path, query: WalkQuery): Promise<Listed[]>;
-  candidates(directory: Path, query: TextQuery): Promise<Candidate[]>;
-  /** One verdict per file. Only files that get a result are given a version. */
-  inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]>;
-}
+  linkTarget(_path: Path, _text: string): Path | undefined {
+    return undefined;
+  }
 
-/** Its files are items of the store, so steps on any number of such volumes commit as one. */
-export interface StagingVolume extends VolumeBase {
-  stage(step: Step): Promise<Change>;
-  /** Where the item with this key shows. */
-  pathOf(key: Path): Path;
-}
+  /** Nothing for a pipe or a missing entry. */
+  async attributesOf(_path: Path): Promise<Attributes | undefined> {
+    return undefined;
+  }
 
-/** Its files are elsewhere, and change one at a time. */
-export interface CommittingVolume extends VolumeBase {
-  commit(actor: Actor, steps: readonly Step[]): Promise<(number | undefined)[]>;
-  /** Throws if it can tell that one of the steps would fail, so that a change of several is not left half done. */
-  checkAhead?(steps: readonly Step[]): Promise<void>;
-  /** Makes steps that only change the case of one name, by a rename. */
-  respell?(actor: Actor, steps: readonly Step[], from: Path, to: Path): Promise<(number | undefined)[]>;
-  /** Gives every file a version, as reading it would. */
-  observeAll(): Promise<void>;
-  /** Deletes every file and keeps no version of any. */
-  destroy(): Promise<void>;
-  /** Its root, if other callers' volumes may hold the same files. It must then not be destroyed. */
-  readonly sharedRoot?: Path | undefined;
-}
+  ignoresCase(_path: Path): boolean {
+    return false;
+  }
 
-export type Volume = StagingVolume | CommittingVolume;
+  /** Makes steps that only change the case of one name, by a rename. Nothing if the volume cannot rename. */
+  async respell(_actor: Actor, _steps: readonly Step[], _from: Path, _to: Path): Promise<Versions | undefined> {
+    return undefined;
+  }
+
+  /** Gives a version to every file that lies outside the store, as reading it would. */
+  async observeAll(): Promise<void> {}
+
+  /** Deletes every file that lies outside the store, and keeps no version of any. */
+  async destroy(): Promise<void> {}
+}

@@ -19,7 +19,7 @@ export function overlaidView({ setup, options }: View, overlay: Overlay): View {
     ...route,
     backend: {
       description: backend.description,
-      open: (scope: Scope) => new OverlayVolume(overlay, backend.open(scope), scope.root),
+      open: (scope: Scope) => new OverlayVolume(overlay, backend.open(scope)),
     },
   }));
   return new View(

@@ -65,7 +65,7 @@ export class ShellFiles {
   /** Unlike `isLink`, it does not look at where the link leads, which may be nowhere or out of reach. */
   async isLinkItself(rawPath: string): Promise<boolean> {
     const { path, mount } = this.#view.resolve(rawPath, { keepLastLink: true });
-    return (await mount.volume?.attributesOf?.(path))?.entry?.type === "link";
+    return (await mount.volume?.attributesOf(path))?.entry?.type === "link";
   }
 
   async typeOf(path: string): Promise<EntryType | undefined> {
@@ -73,7 +73,7 @@ export class ShellFiles {
   }
 
   async #withMode(entry: Entry, { path, mount }: Target): Promise<ShellEntry> {
-    return { ...entry, mode: (await mount.volume?.attributesOf?.(path))?.mode };
+    return { ...entry, mode: (await mount.volume?.attributesOf(path))?.mode };
   }
 
   async stat(path: string): Promise<ShellEntry> {
@@ -87,7 +87,7 @@ export class ShellFiles {
     const { entries } = await ls(this.#view, path, {});
     const candidates = search && (await this.#candidatesIn(path, search));
     if (candidates) return entries.filter((entry) => entry.type !== "file" || candidates.has(entry.path));
-    if (!this.#view.resolveStart(path).mount.volume?.attributesOf) return entries;
+    if (!this.#view.resolveStart(path).mount.volume?.traits.hasAttributes) return entries;
     return Promise.all(entries.map((entry) => this.#withMode(entry, this.#view.resolveStart(entry.path))));
   }
 
@@ -95,7 +95,7 @@ export class ShellFiles {
     if (id !== this.#searchId) this.#candidates.length = 0;
     this.#searchId = id;
     const { path, mount } = this.#view.resolveStart(rawPath);
-    if (mount.volume?.kind !== "store" && mount.volume?.kind !== "thread") return undefined;
+    if (!mount.volume?.traits.indexed) return undefined;
     const known = this.#candidates.find((asked) => asked.mount === mount && isWithin(path, asked.directory));
     if (known) return known.paths;
     const query = { literals: [[needle]], ignoreCase: false, accept: () => true, skip: () => {} };
@@ -144,7 +144,7 @@ export class ShellFiles {
   async restrict(rawPath: string, mode: number): Promise<void> {
     const target = await this.#view.find(rawPath);
     const { path, mount } = target;
-    if (!mount.volume?.attributesOf) return;
+    if (!mount.volume?.traits.hasAttributes) return;
     const isFile = (await this.#view.typeOf(target)) === "file";
     const attributes = await mount.volume.attributesOf(path);
     const before = attributes?.mode ?? (isFile ? USUAL_MODES.file : USUAL_MODES.directory);

@@ -32,6 +32,7 @@ export class DiskFiles implements PlainFiles {
   /** Two writes of the same length within one clock tick leave the same times. */
   readonly exactTags = false;
   readonly canAppend = true;
+  readonly onLocalDisk = true;
   readonly holdsTwins = true;
   readonly #root: DiskRoot;
   readonly #listing: DiskListing;

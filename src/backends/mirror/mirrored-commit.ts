@@ -7,28 +7,26 @@ import type { Path } from "../../core/path.ts";
 import { twinDepth } from "../../core/spelling.ts";
 import { versionConflict } from "../../ledger/commit/change.ts";
 import { checkWithinQuota } from "../../ledger/commit/quota.ts";
-import type { Attributes, ItemRecord } from "../../ledger/format/records.ts";
+import type { ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
 import { type Announced, MAX_APPEND_IN_PLACE_BYTES } from "../../ledger/rows/intents.ts";
-import type { Actor, Quota, Space } from "../../ledger/space.ts";
-import { type EntryType, type FileState, isDeletion, type Step } from "../backend.ts";
+import type { Actor, Quota } from "../../ledger/space.ts";
+import { isDeletion, type Step, type Versions } from "../backend.ts";
 import { checkRoomFor } from "../room.ts";
 import type { Mirror } from "./mirror.ts";
+import type { MirroredVolume } from "./mirrored-volume.ts";
 import type { PlainChange, PlainFiles } from "./plain.ts";
 
 /** The parts of a mirrored volume that a commit works with. */
 export interface CommitSite {
   ledger: Ledger;
-  space: Space;
-  root: Path;
+  volume: MirroredVolume;
   files: PlainFiles;
   mirror: Mirror;
   quota: Quota | undefined;
   inner(path: Path): Path;
   rethrow(error: unknown): never;
-  typeOf(path: Path): Promise<EntryType | undefined>;
-  stat(path: Path, forAppend?: boolean): Promise<(FileState & { tag: string }) | undefined>;
   sizes(): Promise<number[]>;
 }
 
@@ -50,17 +48,19 @@ const turnOf = (step: Step): number => (isDeletion(step) ? -twinDepth(step.path)
 /** One caller's steps on one volume, under its lock. Every step is checked before the first file changes. */
 export class MirroredCommit {
   readonly #site: CommitSite;
+  readonly #volume: MirroredVolume;
   readonly #actor: Actor;
   readonly #steps: readonly Step[];
   readonly #versions = new Map<Step, number | undefined>();
 
   constructor(site: CommitSite, actor: Actor, steps: readonly Step[]) {
     this.#site = site;
+    this.#volume = site.volume;
     this.#actor = actor;
     this.#steps = steps;
   }
 
-  async apply(): Promise<(number | undefined)[]> {
+  async apply(): Promise<Versions> {
     const { based, others } = await this.#check();
     for (const turn of [...new Set(this.#steps.map(turnOf))].sort((a, b) => a - b)) {
       const due = others.filter((step) => turnOf(step) === turn);
@@ -78,7 +78,7 @@ export class MirroredCommit {
   }
 
   /** For steps that together only change the case of one name. One rename makes them all. */
-  async respell(from: Path, to: Path): Promise<(number | undefined)[]> {
+  async respell(from: Path, to: Path): Promise<Versions> {
     const { files, inner } = this.#site;
     const { based, others } = await this.#check();
     await this.#journalOthers(others);
@@ -103,29 +103,24 @@ export class MirroredCommit {
     return { based: based.filter(({ step, base }) => step.bytes || base), others };
   }
 
-  async #attributesOf(path: Path): Promise<Attributes | undefined> {
-    const { files, inner, rethrow } = this.#site;
-    return files.attributesOf?.(inner(path)).catch(rethrow);
-  }
-
   async #withBase(step: Step): Promise<Based> {
     const { path, bytes, ifVersion } = step;
-    const state = await this.#site.stat(path, step.append);
+    const state = await this.#volume.stat(path, step.append);
     const version = state?.item.version ?? null;
     if (ifVersion !== undefined && ifVersion !== version) throw versionConflict(path, ifVersion, version);
     if (bytes && step.append) checkLimit("fileBytes", bytes.length + (state?.item.size ?? 0), path);
-    const folder = bytes && !state ? await checkRoomFor(this.#site, path, this.#site.root) : undefined;
+    const folder = bytes && !state ? await checkRoomFor(this.#volume, path, this.#volume.root) : undefined;
     if (folder && this.#site.files.isEmptyFolder?.(this.#site.inner(folder)))
-      step.details = { ...step.details, filled: { path: folder, ...(await this.#attributesOf(folder)) } };
+      step.details = { ...step.details, filled: { path: folder, ...(await this.#volume.attributesOf(folder)) } };
     // The journal keeps the attributes that this step does away with, for a revert.
-    const lost = state && (!bytes || step.attributes) && (await this.#attributesOf(path));
+    const lost = state && (!bytes || step.attributes) && (await this.#volume.attributesOf(path));
     if (lost) step.details = { ...step.details, ...lost };
     return { key: this.#site.inner(path), step, base: state?.item, tag: state?.tag ?? null };
   }
 
   async #checkOther(step: Step): Promise<Step> {
     const { path } = step;
-    const type = await this.#site.typeOf(path);
+    const type = await this.#volume.typeOf(path);
     // A file has no version here that could bring it back.
     if (isDeletion(step) ? type === "file" : type && type !== "directory")
       throw new CairnError("conflict", {
@@ -133,8 +128,8 @@ export class MirroredCommit {
         hint: "Something else is there now. Look again, then repeat the change.",
       });
     if (!isDeletion(step) && step.attributes?.entry?.type === "link")
-      await checkRoomFor(this.#site, path, this.#site.root);
-    return { ...step, details: { ...step.details, ...(step.attributes ?? (await this.#attributesOf(path))) } };
+      await checkRoomFor(this.#volume, path, this.#volume.root);
+    return { ...step, details: { ...step.details, ...(step.attributes ?? (await this.#volume.attributesOf(path))) } };
   }
 
   async #checkQuota(based: readonly Based[]): Promise<void> {
@@ -151,23 +146,23 @@ export class MirroredCommit {
   }
 
   async #plainChange({ key, step, base, tag }: Based): Promise<PlainChange> {
-    const { ledger, space, files } = this.#site;
+    const { ledger, files } = this.#site;
     const { action, bytes, append, like, attributes, namedFolders } = step;
     const change = { path: key, bytes, ifTag: tag, namedFolders, ...attributes };
-    if (like) return { ...change, mode: (await this.#attributesOf(like))?.mode };
+    if (like) return { ...change, mode: (await this.#volume.attributesOf(like))?.mode };
     if (bytes && !base && !attributes && (action === "restore" || action === "revert")) {
-      const [deletion] = await historyOf(ledger, space.id, key, 1);
+      const [deletion] = await historyOf(ledger, this.#volume.space.id, key, 1);
       return { ...change, mode: deletion?.mode };
     }
     if (!append || !base || !bytes) return change;
     if (files.canAppend && bytes.length <= MAX_APPEND_IN_PLACE_BYTES) return { ...change, appendAt: base.size };
-    const before = await ledger.contents.read(space.id, { key, version: base.version, content: base });
+    const before = await ledger.contents.read(this.#volume.space.id, { key, version: base.version, content: base });
     return { ...change, bytes: Buffer.concat([before, bytes]) };
   }
 
   /** Announces the steps, has `change` make them, and gives each its version. */
   async #record(based: readonly Based[], change: () => Promise<Tag[]>): Promise<void> {
-    const { mirror, stat, rethrow } = this.#site;
+    const { mirror, rethrow } = this.#site;
     const announced: Announced[] = [];
     for (const batch of chunksOf(based, STEPS_PER_COMMIT))
       announced.push(...(await mirror.announce(this.#actor, batch)));
@@ -178,7 +173,7 @@ export class MirroredCommit {
       // Reading records the files that did change. If that fails too, the intents stay for a later reader.
       // A lone change that lost a race made none, and must not be credited with the winner's equal bytes.
       const mayHaveChanged = based.length === 1 && hasCode(error, "conflict") ? [] : based;
-      await Promise.all(mayHaveChanged.map(({ step }) => stat(step.path)))
+      await Promise.all(mayHaveChanged.map(({ step }) => this.#volume.stat(step.path)))
         .then(() => mirror.withdraw(announced))
         .catch(() => {});
       return rethrow(error);
@@ -190,10 +185,10 @@ export class MirroredCommit {
   /** Links and empty folders have no versions. Their journal entries are all that can bring them back, so those go first. */
   async #journalOthers(steps: readonly Step[]): Promise<void> {
     if (steps.length === 0) return;
-    const { ledger, space } = this.#site;
+    const { ledger } = this.#site;
     const events = steps.map((step): Unstamped => {
       const created = isDeletion(step) ? undefined : true;
-      return { ...step.details, action: step.action, path: step.path, space: space.id, created };
+      return { ...step.details, action: step.action, path: step.path, space: this.#volume.space.id, created };
     });
     await ledger.note(this.#actor, events);
     await ledger.flush(this.#actor.space.id);

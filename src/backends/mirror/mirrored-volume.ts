@@ -2,13 +2,11 @@ import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { joinPaths, type Path, ROOT, stripRoot } from "../../core/path.ts";
 import { composed, isAscii } from "../../core/spelling.ts";
-import { UTF8 } from "../../core/text.ts";
-import type { ItemRecord } from "../../ledger/format/records.ts";
+import type { Attributes, ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { Actor, Quota, Space } from "../../ledger/space.ts";
+import type { Actor, Quota } from "../../ledger/space.ts";
 import type {
   Candidate,
-  CommittingVolume,
   EntryType,
   FileState,
   Judge,
@@ -17,15 +15,18 @@ import type {
   Step,
   TextQuery,
   Verdict,
+  Versions,
+  VolumeOptions,
   WalkQuery,
 } from "../backend.ts";
-import { isDeletion } from "../backend.ts";
-import type { StoreVolumeOptions } from "../store/store-volume.ts";
+import { isDeletion, Volume } from "../backend.ts";
 import { Mirror } from "./mirror.ts";
 import { type CommitSite, MirroredCommit } from "./mirrored-commit.ts";
 import type { PlainFile, PlainFiles } from "./plain.ts";
 
-export interface MirroredVolumeOptions extends Omit<StoreVolumeOptions, "archive"> {
+export interface MirroredVolumeOptions extends VolumeOptions {
+  ledger: Ledger;
+  ttlSeconds?: number | undefined;
   files: PlainFiles;
   /** Checked by walking the files, so only for small sets. */
   quota?: Quota | undefined;
@@ -52,52 +53,32 @@ function unreadable(error: unknown): "unreadable" {
 }
 
 /** Plain files, with versions and a journal from their mirror in the store. */
-export class MirroredVolume implements CommittingVolume {
-  readonly space: Space;
-  readonly kind: string;
-  readonly lifetime: string;
-  readonly encoding: string;
-  readonly sharedRoot: Path | undefined;
-  readonly holdsTwins: boolean | undefined;
-  readonly mayIgnoreCase: boolean | undefined;
-  readonly ignoresCase: CommittingVolume["ignoresCase"];
-  readonly attributesOf: CommittingVolume["attributesOf"];
+export class MirroredVolume extends Volume {
+  override readonly sharedRoot: Path | undefined;
   readonly #ledger: Ledger;
-  readonly #root: Path;
   readonly #files: PlainFiles;
   readonly #mirror: Mirror;
   readonly #quota: Quota | undefined;
 
-  constructor({
-    ledger,
-    space,
-    root,
-    files,
-    kind,
-    lifetime,
-    encoding = UTF8,
-    ttlSeconds,
-    quota,
-  }: MirroredVolumeOptions) {
-    this.space = space;
-    this.kind = kind;
-    this.lifetime = lifetime;
-    this.encoding = encoding;
+  constructor(options: MirroredVolumeOptions) {
+    const { ledger, space, root, files, ttlSeconds, quota } = options;
+    const { onLocalDisk, holdsTwins, mayIgnoreCase, attributesOf, ignoresCase } = files;
+    super(options, {
+      onLocalDisk,
+      holdsTwins,
+      mayIgnoreCase,
+      hasAttributes: !!attributesOf,
+      reportsCase: !!ignoresCase,
+    });
     this.sharedRoot = files.mayBeShared ? root : undefined;
-    this.holdsTwins = files.holdsTwins;
-    this.mayIgnoreCase = files.mayIgnoreCase;
-    this.ignoresCase = files.ignoresCase && ((path) => files.ignoresCase?.(this.#inner(path)) === true);
-    this.attributesOf =
-      files.attributesOf && (async (path) => files.attributesOf?.(this.#inner(path)).catch(this.#rethrow));
     this.#ledger = ledger;
-    this.#root = root;
     this.#files = files;
     this.#mirror = new Mirror(ledger, space, ttlSeconds);
     this.#quota = quota;
   }
 
-  readonly #inner = (path: Path): Path => stripRoot(path, this.#root);
-  readonly #outer = (inner: Path): Path => joinPaths(this.#root, inner);
+  readonly #inner = (path: Path): Path => stripRoot(path, this.root);
+  readonly #outer = (inner: Path): Path => joinPaths(this.root, inner);
 
   /** The backend's errors name its own paths; callers must see the virtual ones. */
   readonly #rethrow = (error: unknown): never => {
@@ -106,7 +87,7 @@ export class MirroredVolume implements CommittingVolume {
       : error;
   };
 
-  realPath(path: Path, keepLast: boolean): Path {
+  override realPath(path: Path, keepLast: boolean): Path {
     try {
       return this.#files.realPath ? this.#outer(this.#files.realPath(this.#inner(path), keepLast)) : path;
     } catch (error) {
@@ -114,22 +95,26 @@ export class MirroredVolume implements CommittingVolume {
     }
   }
 
-  linkTarget(path: Path, text: string): Path | undefined {
+  override linkTarget(path: Path, text: string): Path | undefined {
     const target = this.#files.linkTarget?.(this.#inner(path), text);
     return target && this.#outer(target);
   }
 
-  async keyOf(path: Path): Promise<string> {
-    return this.#inner(path);
+  override async attributesOf(path: Path): Promise<Attributes | undefined> {
+    return this.#files.attributesOf?.(this.#inner(path)).catch(this.#rethrow);
+  }
+
+  override ignoresCase(path: Path): boolean {
+    return this.#files.ignoresCase?.(this.#inner(path)) === true;
   }
 
   async typeOf(path: Path): Promise<EntryType | undefined> {
-    if (path === this.#root) return "directory";
+    if (path === this.root) return "directory";
     return (await this.#files.stat(this.#inner(path)).catch(this.#rethrow))?.type;
   }
 
   #readPlain(path: Path): Promise<PlainFile | undefined> {
-    return path === this.#root ? Promise.resolve(undefined) : this.#files.read(this.#inner(path)).catch(this.#rethrow);
+    return path === this.root ? Promise.resolve(undefined) : this.#files.read(this.#inner(path)).catch(this.#rethrow);
   }
 
   async read(path: Path): Promise<(OpenFile & { tag: string }) | undefined> {
@@ -153,7 +138,7 @@ export class MirroredVolume implements CommittingVolume {
       path: this.#outer(entry.path),
       real: entry.real && this.#outer(entry.real),
     });
-    return entries.then((found) => (this.#root === ROOT ? found : found.map(toOuter)), this.#rethrow);
+    return entries.then((found) => (this.root === ROOT ? found : found.map(toOuter)), this.#rethrow);
   }
 
   #innerQuery<Query extends WalkQuery>(directory: Path, query: Query): Query {
@@ -226,45 +211,42 @@ export class MirroredVolume implements CommittingVolume {
   }
 
   /** Every step is checked before the first file changes. */
-  commit(actor: Actor, steps: readonly Step[]): Promise<(number | undefined)[]> {
+  commit(actor: Actor, steps: readonly Step[]): Promise<Versions> {
     // A quota is on all the files together.
     const only = steps.length === 1 && !this.#quota ? steps[0] : undefined;
     return this.#exclusively(only ? this.#inner(only.path) : ROOT, () => this.#commitOf(actor, steps).apply());
   }
 
-  async checkAhead(steps: readonly Step[]): Promise<void> {
+  override async checkAhead(steps: readonly Step[]): Promise<void> {
     const paths = (deleted: boolean): Path[] =>
       steps.filter((step) => isDeletion(step) === deleted).map((step) => this.#inner(step.path));
     await this.#files.checkAhead?.(paths(false), paths(true)).catch(this.#rethrow);
   }
 
-  respell(actor: Actor, steps: readonly Step[], from: Path, to: Path): Promise<(number | undefined)[]> {
+  override respell(actor: Actor, steps: readonly Step[], from: Path, to: Path): Promise<Versions> {
     return this.#exclusively(ROOT, () => this.#commitOf(actor, steps).respell(from, to));
   }
 
   #commitOf(actor: Actor, steps: readonly Step[]): MirroredCommit {
     const site: CommitSite = {
       ledger: this.#ledger,
-      space: this.space,
+      volume: this,
       files: this.#files,
       mirror: this.#mirror,
       quota: this.#quota,
       inner: this.#inner,
-      root: this.#root,
       rethrow: this.#rethrow,
-      typeOf: (path) => this.typeOf(path),
-      stat: (path, forAppend) => this.stat(path, forAppend),
       sizes: async () => (await this.#files.walk(ROOT, EVERYTHING)).map((file) => file.size),
     };
     return new MirroredCommit(site, actor, steps);
   }
 
-  async observeAll(): Promise<void> {
-    const files = (await this.walk(this.#root, EVERYTHING)).filter((entry) => entry.type === "file");
+  override async observeAll(): Promise<void> {
+    const files = (await this.walk(this.root, EVERYTHING)).filter((entry) => entry.type === "file");
     for (const batch of chunksOf(files, FILES_AT_ONCE)) await Promise.all(batch.map(({ path }) => this.stat(path)));
   }
 
-  async destroy(): Promise<void> {
+  override async destroy(): Promise<void> {
     await this.#exclusively(ROOT, async () => {
       const entries = await this.#files.walk(ROOT, EVERYTHING);
       await this.#files.commit(entries.map(({ path }) => ({ path, bytes: null })));

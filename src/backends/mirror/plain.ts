@@ -54,6 +54,8 @@ export interface PlainFiles {
   /** An equal tag proves equal content, so an unchanged file need not be read to know its version. */
   readonly exactTags: boolean;
   readonly canAppend?: boolean;
+  /** `stat` costs far less than `read` and `commit`, so it is worth asking first. */
+  readonly onLocalDisk?: boolean;
   /** Names that differ only in Unicode form are listed each in its own spelling, and such a path means exactly that. */
   readonly holdsTwins?: boolean;
   /** Nobody can tell whether it ignores case, so rules restrict every spelling there. */

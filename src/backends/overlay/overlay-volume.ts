@@ -1,13 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
+import { CairnError, hasCode } from "../../core/errors.ts";
 import { ancestorsOf, isWithin, joinPaths, nameOf, type Path, parentOf, ROOT, stripRoot } from "../../core/path.ts";
 import { composed, foldCase } from "../../core/spelling.ts";
 import { bomOf } from "../../core/text.ts";
 import type { Attributes } from "../../ledger/format/records.ts";
-import type { Actor, Space } from "../../ledger/space.ts";
+import type { Actor } from "../../ledger/space.ts";
 import type {
   Candidate,
-  CommittingVolume,
   EntryType,
   FileState,
   Judge,
@@ -16,10 +15,9 @@ import type {
   PlannedStep,
   TextQuery,
   Verdict,
-  Volume,
   WalkQuery,
 } from "../backend.ts";
-import { isDeletion } from "../backend.ts";
+import { isDeletion, Volume } from "../backend.ts";
 import { checkRoomFor } from "../room.ts";
 import type { Overlay, UnsavedChange } from "./overlay.ts";
 
@@ -33,35 +31,22 @@ export function removedThere(path: Path): CairnError {
 }
 
 /** Another volume as it would be after an overlay's changes. What is committed to it goes into the overlay. */
-export class OverlayVolume implements CommittingVolume {
-  readonly space: Space;
-  readonly kind: string;
-  readonly lifetime: string;
-  readonly encoding: string;
-  readonly holdsTwins: Volume["holdsTwins"];
-  readonly mayIgnoreCase: Volume["mayIgnoreCase"];
-  readonly ignoresCase: Volume["ignoresCase"];
-  readonly attributesOf: Volume["attributesOf"];
+export class OverlayVolume extends Volume {
   readonly #overlay: Overlay;
   readonly #real: Volume;
-  readonly #root: Path;
 
-  constructor(overlay: Overlay, real: Volume, root: Path) {
-    this.#root = root;
-    this.space = real.space;
-    this.kind = real.kind;
-    this.lifetime = real.lifetime;
-    this.encoding = real.encoding;
-    this.holdsTwins = real.holdsTwins;
-    this.mayIgnoreCase = real.mayIgnoreCase;
-    this.ignoresCase = real.ignoresCase;
-    this.attributesOf = real.attributesOf && ((path) => this.#attributesOf(path));
+  constructor(overlay: Overlay, real: Volume) {
+    super(real, { inStore: false });
     this.#overlay = overlay;
     this.#real = real;
   }
 
-  realPath(path: Path, keepLast: boolean): Path {
-    if (!this.#real.realPath) return path;
+  override ignoresCase(path: Path): boolean {
+    return this.#real.ignoresCase(path);
+  }
+
+  override realPath(path: Path, keepLast: boolean): Path {
+    if (this.#real.traits.inStore) return path;
     let current = path;
     for (let links = 0; links < MAX_LINKS; links++) {
       const next = this.#pastUnsavedLink(current, keepLast) ?? this.#onDisk(current, keepLast);
@@ -87,8 +72,8 @@ export class OverlayVolume implements CommittingVolume {
   #onDisk(path: Path, keepLast: boolean): Path {
     const unlinked = this.#overlay.hasUnlinked ? this.#atRemovedLink(path) : undefined;
     if (unlinked) return unlinked;
-    const real = this.#real.realPath?.(path, keepLast) ?? path;
-    if (foldCase(real) === foldCase(path) && this.ignoresCase?.(path)) return this.#respelled(path, real);
+    const real = this.#real.realPath(path, keepLast);
+    if (foldCase(real) === foldCase(path) && this.ignoresCase(path)) return this.#respelled(path, real);
     if (composed(real) === composed(path) || !this.#overlay.isRemoved(path)) return real;
     throw new CairnError("not_found", { path, hint: "This command removed a link there. Use the name in the next." });
   }
@@ -96,7 +81,7 @@ export class OverlayVolume implements CommittingVolume {
   /** The path itself, if it gets to a link that has been removed. That link is no longer followed. */
   #atRemovedLink(path: Path): Path | undefined {
     for (const name of [...ancestorsOf(path).reverse(), path]) {
-      const real = this.#real.realPath?.(name, true) ?? name;
+      const real = this.#real.realPath(name, true);
       if (this.#overlay.isUnlinked(real)) return joinPaths(real, composed(stripRoot(path, name)));
     }
     return undefined;
@@ -117,21 +102,22 @@ export class OverlayVolume implements CommittingVolume {
     return joinPaths(this.#respelled(parentOf(path), parentOf(onDisk)), name);
   }
 
-  linkTarget(path: Path, text: string): Path | undefined {
-    return this.#real.linkTarget?.(path, text);
+  override linkTarget(path: Path, text: string): Path | undefined {
+    return this.#real.linkTarget(path, text);
   }
 
-  async #attributesOf(path: Path): Promise<Attributes | undefined> {
+  override async attributesOf(path: Path): Promise<Attributes | undefined> {
+    if (!this.traits.hasAttributes) return undefined;
     const change = this.#overlay.changes.get(path);
     if (change ? !change.chunks && !change.attributes : this.#overlay.isRemoved(path)) return undefined;
-    const real = change?.attributes?.mode === undefined ? await this.#saved(path)?.attributesOf?.(path) : undefined;
+    const real = change?.attributes?.mode === undefined ? await this.#saved(path)?.attributesOf(path) : undefined;
     return this.#overlay.withFolderModes(
       path,
       change?.chunks && real?.entry ? undefined : (real ?? change?.attributes),
     );
   }
 
-  keyOf(path: Path): Promise<string> {
+  override keyOf(path: Path): Promise<string> {
     return this.#real.keyOf(path);
   }
 
@@ -246,27 +232,19 @@ export class OverlayVolume implements CommittingVolume {
     return steps.map(() => UNSAVED);
   }
 
-  async observeAll(): Promise<void> {
-    throw invalidArgument("An overlay has no versions.");
-  }
-
-  async destroy(): Promise<void> {
-    throw invalidArgument("An overlay cannot erase what it lies over.");
-  }
-
   async #removeOther(step: PlannedStep): Promise<void> {
-    const saved = await this.#saved(step.path)?.attributesOf?.(step.path);
+    const saved = await this.#saved(step.path)?.attributesOf(step.path);
     if (saved?.entry?.type === "link") this.#overlay.unlink({ ...step, volume: this.#real }, saved);
     this.#overlay.remove(step.path);
   }
 
   async #check({ path, bytes, append }: PlannedStep): Promise<void> {
-    if (!(await this.stat(path, append)) && bytes) await checkRoomFor(this, path, this.#root);
+    if (!(await this.stat(path, append)) && bytes) await checkRoomFor(this, path, this.root);
   }
 
   /** A link or an empty directory cannot take the place of a file or a directory in one command. */
   async #checkNothingReplaced({ path, attributes }: PlannedStep): Promise<void> {
-    const saved = await this.#saved(path)?.attributesOf?.(path);
+    const saved = await this.#saved(path)?.attributesOf(path);
     if (!saved || isDeepStrictEqual(saved.entry, attributes?.entry)) return;
     throw removedThere(path);
   }

@@ -20,7 +20,7 @@ export interface UnsavedChange extends Omit<PlannedStep, "bytes"> {
 /** Outside the store, files are written before others are deleted, so a file and a directory cannot trade a name. */
 function checkNoSwap(deletions: readonly PlannedStep[], writes: readonly PlannedStep[]): void {
   const filesOf = (steps: readonly PlannedStep[]): Path[] =>
-    steps.filter((step) => !step.other && "commit" in step.volume).map((step) => step.path);
+    steps.filter((step) => !step.other && !step.volume.traits.inStore).map((step) => step.path);
   const [deleted, written] = [filesOf(deletions), filesOf(writes)];
   if (deleted.length === 0) return;
   const folders = new Set([...deleted, ...written].flatMap(ancestorsOf));
@@ -140,7 +140,8 @@ export class Overlay {
     const writes: PlannedStep[] = [];
     for (const { chunks, size, ...step } of [...this.changes.values()].sort(byPath)) {
       const base = this.bases.get(step.path);
-      if (chunks && step.volume.attributesOf) step.attributes = this.withFolderModes(step.path, step.attributes);
+      if (chunks && step.volume.traits.hasAttributes)
+        step.attributes = this.withFolderModes(step.path, step.attributes);
       const ifVersion = base?.item.version ?? null;
       if (!chunks) {
         if (!step.other && base) deletions.push({ ...step, bytes: null, ifVersion });
@@ -157,7 +158,7 @@ export class Overlay {
       const mayBeSame =
         !step.append &&
         size === base?.item.size &&
-        (mode === undefined || mode === (await step.volume.attributesOf?.(step.path))?.mode);
+        (mode === undefined || mode === (await step.volume.attributesOf(step.path))?.mode);
       const current = mayBeSame ? await step.volume.read(step.path) : undefined;
       const isSame = current?.item.version === ifVersion && sameBytes(current.bytes, bytes);
       const details = { ...step.details, operation: "execute" };
@@ -179,7 +180,7 @@ export class Overlay {
       // A directory that is only copied into keeps its own mode, as in bash.
       if (!this.#closed.has(path) && !this.isRemoved(path)) continue;
       const volume = this.#savedAt(path);
-      const saved = this.isUnlinked(path) ? undefined : await volume?.attributesOf?.(path);
+      const saved = this.isUnlinked(path) ? undefined : await volume?.attributesOf(path);
       if (saved?.entry?.type !== "folder" || ((saved.mode ?? 0) & ~mode & SHARED_READ_BITS) === 0) continue;
       const hint =
         "This directory exists and is open to others, which a command cannot change. Remove it, and use its name in the next.";

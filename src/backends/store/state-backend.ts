@@ -47,10 +47,11 @@ export class StateBackend implements Backend {
       ledger,
       root: ROOT,
       kind: "thread",
+      traits: { perThread: true },
       lifetime: "Scratch space for this conversation only. Other conversations cannot see it.",
       ttlSeconds: this.#ttlSeconds,
     };
     if (graphFiles) return new MirroredVolume({ ...common, space: graph, files: graphFiles, quota: this.#quota });
-    return new StoreVolume({ ...common, space: { ...stored, quota: this.#quota }, archive: graph });
+    return new StoreVolume({ ...common, space: { ...stored, quota: this.#quota }, olderHistory: graph });
   }
 }

@@ -1,16 +1,7 @@
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import {
-  asSegment,
-  childToward,
-  joinPaths,
-  type Path,
-  parentOf,
-  ROOT,
-  stripRoot,
-  tryParsePath,
-} from "../../core/path.ts";
+import { asSegment, childToward, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../../core/path.ts";
 import { UTF8 } from "../../core/text.ts";
 import type { CatalogEntry } from "../../indexes/paths/path-index.ts";
 import type { Change } from "../../ledger/commit/change.ts";
@@ -22,7 +13,7 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import { expiryAfter, sweepExpired } from "../../ledger/rows/expiry.ts";
 import { renewed } from "../../ledger/rows/renewal.ts";
 import { entriesOf, hasDirectory, looseItemsOf, presenceOf, type TreeEntry } from "../../ledger/rows/tree.ts";
-import type { Space } from "../../ledger/space.ts";
+import type { Actor, Space } from "../../ledger/space.ts";
 import { shapeAfterChange } from "../../store/values.ts";
 import type {
   Candidate,
@@ -32,25 +23,23 @@ import type {
   Listed,
   ListWindow,
   OpenFile,
-  StagingVolume,
+  PlannedStep,
   Step,
   TextQuery,
   Verdict,
+  Versions,
+  VolumeOptions,
   WalkQuery,
 } from "../backend.ts";
+import { Volume } from "../backend.ts";
 
-export interface StoreVolumeOptions {
+export interface StoreVolumeOptions extends VolumeOptions {
   ledger: Ledger;
-  space: Space;
-  archive?: Space | undefined;
-  /** The path that the key `/` stands for. */
-  root: Path;
-  kind: string;
-  lifetime: string;
-  encoding?: string | undefined;
+  olderHistory?: Space | undefined;
   ttlSeconds?: number | undefined;
 }
 
+const LARGE_FILE_BYTES = 1024 * 1024;
 const INSPECT_BYTES = 8 * 1024 * 1024;
 const ENTRIES_AT_ONCE = 2000;
 const STAND_IN = /^\/item-[\w-]{22}\.json$/;
@@ -80,39 +69,20 @@ const listedFile = (path: Path, item: ItemRecord): Listed => ({
 });
 
 /** The items of one space, as files. */
-export class StoreVolume implements StagingVolume {
-  readonly space: Space;
-  readonly archive: Space | undefined;
-  readonly kind: string;
-  readonly encoding: string;
-  readonly #options: StoreVolumeOptions;
+export class StoreVolume extends Volume {
+  override readonly olderHistory: Space | undefined;
   readonly #ledger: Ledger;
-  readonly #root: Path;
   readonly #ttlSeconds: number | undefined;
 
   constructor(options: StoreVolumeOptions) {
-    const { ledger, space, archive, root, kind, encoding = UTF8, ttlSeconds } = options;
-    this.#options = options;
-    this.space = space;
-    this.archive = archive;
-    this.kind = kind;
-    this.encoding = encoding;
-    this.#ledger = ledger;
-    this.#root = root;
-    this.#ttlSeconds = ttlSeconds;
+    super(options, { inStore: true, indexed: true });
+    this.olderHistory = options.olderHistory;
+    this.#ledger = options.ledger;
+    this.#ttlSeconds = options.ttlSeconds;
   }
 
-  /** Read on use, because it may depend on the space's owner. */
-  get lifetime(): string {
-    return this.#options.lifetime;
-  }
-
-  pathOf(key: Path): Path {
-    return joinPaths(this.#root, key);
-  }
-
-  async keyOf(path: Path): Promise<string> {
-    const inner = stripRoot(path, this.#root);
+  override async keyOf(path: Path): Promise<string> {
+    const inner = stripRoot(path, this.root);
     return inner.endsWith(".json") && parentOf(inner) === ROOT ? this.#keyBehindJsonName(inner) : inner;
   }
 
@@ -133,21 +103,24 @@ export class StoreVolume implements StagingVolume {
   }
 
   async typeOf(path: Path): Promise<EntryType | undefined> {
-    if (path === this.#root) return "directory";
+    if (path === this.root) return "directory";
     if (await this.stat(path)) return "file";
     await sweepExpired(this.#ledger, this.space);
-    return (await hasDirectory(this.#ledger, this.space.id, stripRoot(path, this.#root))) ? "directory" : undefined;
+    return (await hasDirectory(this.#ledger, this.space.id, stripRoot(path, this.root))) ? "directory" : undefined;
   }
 
   async stat(path: Path): Promise<FileState | undefined> {
     const key = await this.keyOf(path);
-    const item = path === this.#root ? undefined : await this.#ledger.item(this.space.id, key);
+    const item = path === this.root ? undefined : await this.#ledger.item(this.space.id, key);
     return item && stateOf(key, await this.#asRead(key, item));
   }
 
-  async read(path: Path): Promise<OpenFile | undefined> {
+  async read(path: Path, mayBeStale = false): Promise<OpenFile | undefined> {
+    const inner = stripRoot(path, this.root);
+    const recalled = mayBeStale && inner !== ROOT && this.#ledger.contents.recall(this.space.id, inner);
+    if (recalled) return { ...stateOf(inner, recalled.item), bytes: recalled.bytes, mayBeStale };
     const key = await this.keyOf(path);
-    const found = path === this.#root ? undefined : await this.#ledger.contents.readItem(this.space.id, key);
+    const found = path === this.root ? undefined : await this.#ledger.contents.readItem(this.space.id, key);
     if (!found) return undefined;
     return { key, item: await this.#asRead(key, found.item), modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
@@ -156,15 +129,9 @@ export class StoreVolume implements StagingVolume {
     return renewed(this.#ledger, this.space.id, key, item);
   }
 
-  recall(path: Path): OpenFile | undefined {
-    const key = stripRoot(path, this.#root);
-    const found = key === ROOT ? undefined : this.#ledger.contents.recall(this.space.id, key);
-    return found && { ...stateOf(key, found.item), bytes: found.bytes };
-  }
-
   async list(directory: Path, window?: ListWindow): Promise<Listed[]> {
     const { id } = this.space;
-    const inner = stripRoot(directory, this.#root);
+    const inner = stripRoot(directory, this.root);
     const now = this.#ledger.now();
     const loose = inner === ROOT ? await looseItemsOf(this.#ledger, id) : [];
     // The names of loose items depend on all the other names.
@@ -177,7 +144,7 @@ export class StoreVolume implements StagingVolume {
       if ((!item || isLive(item, now)) && accept(entry)) entries.push(entry);
     };
     const taken = new Set<string>();
-    const paging = { from: after && stripRoot(after, this.#root), firstPage: Math.min(count + 1, 1000) };
+    const paging = { from: after && stripRoot(after, this.root), firstPage: Math.min(count + 1, 1000) };
     for await (const page of entriesOf(this.#ledger, id, inner, paging)) {
       for (const entry of page) {
         if (loose.length > 0) taken.add(entry.key);
@@ -193,13 +160,13 @@ export class StoreVolume implements StagingVolume {
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
-    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.#root));
+    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.root));
     return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
   }
 
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const indexed = this.encoding === UTF8;
-    const inner = stripRoot(directory, this.#root);
+    const inner = stripRoot(directory, this.root);
     const { catalogs } = this.#ledger;
     // Signatures are read only if they can rule a file out.
     const narrows = indexed && query.literals.every((strings) => strings.length > 0);
@@ -266,9 +233,30 @@ export class StoreVolume implements StagingVolume {
     return verdicts;
   }
 
-  async stage({ path, action, bytes, append, ifVersion, ifHash, inherits, details }: Step): Promise<Change> {
+  async commit(actor: Actor, steps: readonly PlannedStep[]): Promise<Versions> {
+    return this.#ledger.commit(actor, await this.#changesOf(steps));
+  }
+
+  override async checkAhead(steps: readonly PlannedStep[]): Promise<void> {
+    await this.#changesOf(steps);
+  }
+
+  async #changesOf(steps: readonly PlannedStep[]): Promise<Change[]> {
+    const changes: Change[] = [];
+    const pacer = new Pacer();
+    for (const step of steps) {
+      changes.push(await (step.volume as StoreVolume).#changeOf(step));
+      // Hashing and indexing a large file takes about as long as committing it.
+      // A small change that rested would miss the commit that it shares with its neighbours.
+      const isSmall = steps.length === 1 && (step.bytes?.length ?? 0) < LARGE_FILE_BYTES;
+      if (!isSmall && pacer.due) await pacer.rest();
+    }
+    return changes;
+  }
+
+  async #changeOf({ path, action, bytes, append, ifVersion, ifHash, inherits, details }: Step): Promise<Change> {
     const key = await this.keyOf(path);
-    const top = childToward(this.#root, path);
+    const top = childToward(this.root, path);
     if (bytes && top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
     const now = this.#ledger.now();
     const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);

@@ -15,7 +15,7 @@ const VERSIONS_AT_ONCE = 32;
 async function isDone(view: View, { id }: RequestRecord, step: StoredStep): Promise<boolean> {
   const volume = view.volumeForFile(view.resolvePlanned(step.path));
   const entry = step.attributes?.entry;
-  if (entry) return isDeepStrictEqual((await volume.attributesOf?.(step.path))?.entry, entry);
+  if (entry) return isDeepStrictEqual((await volume.attributesOf(step.path))?.entry, entry);
   if (step.other) return (await volume.typeOf(step.path)) === undefined;
   await volume.stat(step.path);
   const history = await historyOf(view.ledger, step.space, await volume.keyOf(step.path));

@@ -116,7 +116,7 @@ export async function requestApproval(view: View, { operation, path, steps, occu
   ]);
 
   const diff = mirroredContent(Buffer.from(await diffOfAll(steps)));
-  const inGraph = view.options.graphFiles && steps.some((step) => step.volume.kind === "thread");
+  const inGraph = view.options.graphFiles && steps.some((step) => step.volume.traits.perThread);
   const id = randomBytes(8).toString("hex");
   const event = ledger.stamp({ action: "requested", operation, path });
   const request: RequestRecord = {

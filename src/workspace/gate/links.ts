@@ -32,7 +32,7 @@ export function checkNewTarget(
   tree: Path,
 ): void {
   const volume = view.volumeForFile(to);
-  const [before, after] = [from.volume.linkTarget?.(from.path, text), volume.linkTarget?.(to.path, text)];
+  const [before, after] = [from.volume.linkTarget(from.path, text), volume.linkTarget(to.path, text)];
   const isAbsolute = text.startsWith("/");
   const isAsDeep = segmentsOf(from.path).length === segmentsOf(to.path).length;
   const isSame = volume === from.volume && before === after && (isAbsolute || isAsDeep || after !== undefined);
@@ -62,7 +62,7 @@ function endingsOf({ pattern }: BoundRule): Path[] {
 
 /** A link shows its target's files under its own name, so the rules there must be no stricter than at the target. */
 export function checkRulesBeneathLink(view: View, volume: Volume, path: Path, text: string): void {
-  const target = volume.linkTarget?.(path, text);
+  const target = volume.linkTarget(path, text);
   // Nothing can be read or written through a link that leaves the root.
   if (target === undefined) return;
   const { policy } = view;

@@ -1,4 +1,4 @@
-import { isDeletion, type PlannedStep } from "../../backends/backend.ts";
+import { isDeletion, type PlannedStep, type Versions } from "../../backends/backend.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import type { Path } from "../../core/path.ts";
@@ -9,7 +9,7 @@ import { checkSpellings } from "./respelling.ts";
 import type { Access } from "./rules.ts";
 import type { View } from "./view.ts";
 
-export type { PlannedStep };
+export type { PlannedStep, Versions };
 
 /** Every change is first worked out as a plan, so that the rules can judge all of it before any of it happens. */
 export interface Plan {
@@ -20,8 +20,6 @@ export interface Plan {
   /** Of an edit. */
   occurrences?: number | undefined;
 }
-
-export type Versions = (number | undefined)[];
 
 const REFUSALS: Partial<Record<Access, string>> = {
   "read-only": "It is read-only. Write somewhere else.",

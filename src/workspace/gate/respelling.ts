@@ -1,5 +1,5 @@
 // What a plan needs on a disk that ignores case, where two spellings of a name cannot exist side by side.
-import { type CommittingVolume, isDeletion, type Step, type Volume } from "../../backends/backend.ts";
+import { isDeletion, type Step, type Volume } from "../../backends/backend.ts";
 import { CairnError } from "../../core/errors.ts";
 import { ancestorsOf, isWithin, type Path, stripRoot } from "../../core/path.ts";
 import { composed, foldCase } from "../../core/spelling.ts";
@@ -8,7 +8,7 @@ import type { PlannedStep } from "./plan.ts";
 
 /** A name that a plan deletes and creates again in another case, with the steps at or beneath the two spellings. */
 export interface Respelling {
-  volume: CommittingVolume;
+  volume: Volume;
   from: Path;
   to: Path;
   deletions: PlannedStep[];
@@ -26,7 +26,7 @@ export function sameNameError(path: Path, other: Path): CairnError {
 export function checkSpellings(steps: readonly PlannedStep[]): void {
   const spellings = new Map<string, Path>();
   for (const step of steps) {
-    if (!step.volume.ignoresCase || isDeletion(step)) continue;
+    if (!step.volume.traits.reportsCase || isDeletion(step)) continue;
     for (const path of outermostFirst(step.path)) {
       const other = spellings.get(path.toLowerCase()) ?? path;
       if (other !== path && step.volume.ignoresCase(step.path)) throw sameNameError(path, other);
@@ -35,7 +35,7 @@ export function checkSpellings(steps: readonly PlannedStep[]): void {
   }
 }
 
-function respellingsOn(volume: CommittingVolume, steps: readonly PlannedStep[]): Respelling[] {
+function respellingsOn(volume: Volume, steps: readonly PlannedStep[]): Respelling[] {
   const deletions = steps.filter(isDeletion);
   const creations = steps.filter((step) => !isDeletion(step));
   if (deletions.length === 0 || creations.length === 0) return [];
@@ -44,7 +44,7 @@ function respellingsOn(volume: CommittingVolume, steps: readonly PlannedStep[]):
   for (const { path } of creations) {
     const to = outermostFirst(path).find((name) => composed(going.get(foldCase(name)) ?? name) !== composed(name));
     const from = to && going.get(foldCase(to));
-    if (!to || !from || found.has(to) || !volume.ignoresCase?.(path) || volume.realPath?.(to, true) !== from) continue;
+    if (!to || !from || found.has(to) || !volume.ignoresCase(path) || volume.realPath(to, true) !== from) continue;
     const within = (root: Path) => (step: Step) => isWithin(step.path, root);
     found.set(to, {
       volume,
@@ -60,7 +60,7 @@ function respellingsOn(volume: CommittingVolume, steps: readonly PlannedStep[]):
 export function respellingsIn(steps: readonly PlannedStep[]): Respelling[] {
   const on = (volume: Volume): PlannedStep[] => steps.filter((step) => step.volume === volume);
   return [...new Set(steps.map((step) => step.volume))].flatMap((volume) =>
-    "respell" in volume && volume.ignoresCase ? respellingsOn(volume, on(volume)) : [],
+    volume.traits.reportsCase ? respellingsOn(volume, on(volume)) : [],
   );
 }
 

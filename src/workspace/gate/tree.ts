@@ -34,8 +34,9 @@ export function openMount(route: Route, scope: Omit<Scope, "identity" | "root">,
     const readByBackend = new Set<string>();
     const volume = backend.open({ ...scope, root, identity: identityOf(scope.context, readByBackend) });
     for (const field of readByBackend) used.add(field);
-    const ignored =
-      volume.kind === "thread" ? undefined : placeholdersIn(template).find((field) => !readByBackend.has(field));
+    const ignored = volume.traits.perThread
+      ? undefined
+      : placeholdersIn(template).find((field) => !readByBackend.has(field));
     if (ignored)
       throw invalidArgument(
         `Every ${ignored} would get the same files at ${template}. Use {${ignored}} in its backend too.`,
@@ -89,12 +90,12 @@ export class Tree {
     this.#junctions = new Set(this.mounts.map(knownRoot).flatMap((root) => [root, ...ancestorsOf(root)]));
     this.#hasAccents = this.mounts.some((mount) => !isAscii(knownRoot(mount)));
     for (const mount of this.mounts) {
-      const shadows = mount.volume?.ignoresCase ? shadowsOver(mount, this.mounts) : [];
+      const shadows = mount.volume?.traits.reportsCase ? shadowsOver(mount, this.mounts) : [];
       if (shadows.length > 0) this.#shadowsOver.set(mount, shadows);
     }
     const bySpace = new Map<string, Route>();
     for (const { route, volume } of this.mounts) {
-      if (!volume || volume.kind === "thread") continue;
+      if (!volume || volume.traits.perThread) continue;
       const other = bySpace.get(volume.space.id);
       if (other) throw routeClash(other, route);
       bySpace.set(volume.space.id, route);
@@ -113,7 +114,7 @@ export class Tree {
   }
 
   ignoresCase(path: Path): boolean {
-    return this.mountOf(path)?.volume?.ignoresCase?.(path) === true;
+    return this.mountOf(path)?.volume?.ignoresCase(path) === true;
   }
 
   /** On a disk that ignores case, a route hides what lies beneath it in every spelling. */

@@ -89,8 +89,8 @@ export class View {
     const tree = new Tree(routes, { ledger, context, graphFiles }, used);
     const policy = new Policy(
       (admin ? restrictions : [rules, ...restrictions]).map((ruleSet) => ruleSet(context, used)),
-      tree.mounts.some(({ volume }) => volume?.ignoresCase || volume?.mayIgnoreCase)
-        ? (path) => tree.mountOf(path)?.volume?.mayIgnoreCase || tree.ignoresCase(path)
+      tree.mounts.some(({ volume }) => volume?.traits.reportsCase || volume?.traits.mayIgnoreCase)
+        ? (path) => tree.mountOf(path)?.volume?.traits.mayIgnoreCase || tree.ignoresCase(path)
         : undefined,
     );
     this.#bound = { tree, policy, actor: new Actor(journalledContext(context, used), admin) };
@@ -127,8 +127,8 @@ export class View {
 
   /** Of two entries whose names differ only in Unicode form, the one that the caller spelt exactly is meant. */
   #realPath({ volume, root }: Mount, named: Path, rawPath: unknown, keepLastLink: boolean): Path {
-    if (!volume?.realPath || !root) return named;
-    if (rawPath === named || !volume.holdsTwins) return volume.realPath(named, keepLastLink);
+    if (!volume || !root) return named;
+    if (rawPath === named || !volume.traits.holdsTwins) return volume.realPath(named, keepLastLink);
     return volume.realPath(joinPaths(root, `/${namesBeneath(root, rawPath).join("/")}` as Path), keepLastLink);
   }
 
@@ -145,7 +145,7 @@ export class View {
   async findPast(rawPath: unknown): Promise<Target> {
     const target = await this.find(rawPath);
     const [named, { volume }] = [parsePath(rawPath), target.mount];
-    if (named === composed(target.path) || foldCase(named) !== foldCase(target.path) || !volume?.ignoresCase?.(named))
+    if (named === composed(target.path) || foldCase(named) !== foldCase(target.path) || !volume?.ignoresCase(named))
       return target;
     const history = await historyOf(this.ledger, volume.space.id, await volume.keyOf(named), 1);
     return history.length > 0 ? { ...target, path: named } : target;
@@ -153,7 +153,7 @@ export class View {
 
   #orTwin(target: Target, rawPath: unknown): Target | Promise<Target> {
     const { volume, root } = target.mount;
-    if (rawPath === target.path || !volume || !root || volume.holdsTwins || "stage" in volume) return target;
+    if (rawPath === target.path || !volume || !root || volume.traits.holdsTwins || volume.traits.inStore) return target;
     const names = namesBeneath(root, rawPath);
     if (names.every((name) => name === composed(name))) return target;
     return exactPath(volume, root, names).then((path) =>
@@ -173,7 +173,7 @@ export class View {
   resolveStart(rawPath: unknown): Target {
     const path = parsePath(rawPath);
     const mount = this.policy.hides(path) && !this.policy.blocks(path) ? this.tree.mountOf(path) : undefined;
-    const isLink = (mount?.volume?.realPath?.(path, false) ?? path) !== path;
+    const isLink = (mount?.volume?.realPath(path, false) ?? path) !== path;
     return mount && !isLink ? { path, mount } : this.resolve(rawPath);
   }
 

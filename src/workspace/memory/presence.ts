@@ -20,8 +20,7 @@ async function presentOnDisk(volume: Volume, paths: readonly Path[]): Promise<Pa
   const present: Path[] = [];
   for (const path of paths) {
     try {
-      if (await volume.typeOf(volume.ignoresCase?.(path) ? (volume.realPath?.(path, true) ?? path) : path))
-        present.push(path);
+      if (await volume.typeOf(volume.ignoresCase(path) ? volume.realPath(path, true) : path)) present.push(path);
     } catch (error) {
       if (!isAboutPath(error)) throw error;
       present.push(path);
@@ -41,9 +40,9 @@ export async function mayExist(view: View, paths: readonly Path[]): Promise<Set<
     else if (volume && !byVolume.get(volume)?.push(path)) byVolume.set(volume, [path]);
   }
   const asked = [...byVolume].map(([volume, own]) => {
-    if ("stage" in volume) return presentInStore(ledger, volume, own);
+    if (volume.traits.inStore) return presentInStore(ledger, volume, own);
     // Over a network, asking whether a file is there costs as much as reading it.
-    return volume.kind === "disk" ? presentOnDisk(volume, own) : own;
+    return volume.traits.onLocalDisk ? presentOnDisk(volume, own) : own;
   });
   for (const path of (await Promise.all(asked)).flat()) present.add(path);
   return present;

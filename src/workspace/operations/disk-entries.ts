@@ -8,18 +8,18 @@ import { aliasOf } from "./members.ts";
 /** Nothing unless the path is on a disk. */
 export async function attributesAt(view: View, rawPath: string): Promise<Attributes | undefined> {
   const { path, mount } = await view.find(rawPath);
-  return mount.volume?.attributesOf?.(path);
+  return mount.volume?.attributesOf(path);
 }
 
 export async function isOnDisk(view: View, rawPath: string): Promise<boolean> {
-  return (await view.find(rawPath)).mount.volume?.attributesOf !== undefined;
+  return (await view.find(rawPath)).mount.volume?.traits.hasAttributes === true;
 }
 
 /** The links, empty folders, pipes and devices beneath a directory. The last two have no attributes. */
 export async function othersBeneath(view: View, rawPath: string): Promise<Map<Path, Attributes | undefined>> {
   const others = new Map<Path, Attributes | undefined>();
   for (const { mount, volume, directory } of view.reach(await view.findStart(rawPath))) {
-    if (!volume.attributesOf) continue;
+    if (!volume.traits.hasAttributes) continue;
     const accept = (path: Path): boolean => view.shows(mount, path, "file");
     for (const { path, type } of await volume.walk(directory, { everything: true, accept, skip: () => {} }))
       if (type === "other") others.set(path, await volume.attributesOf(path));

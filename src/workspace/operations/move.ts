@@ -78,7 +78,7 @@ export async function destinationOf(
 
 /** What a member takes along. The folders above the transfer's source, and the owner on another route, stay behind. */
 async function attributesToKeep(member: Member, inner: Path, isSameVolume: boolean): Promise<Attributes | undefined> {
-  const attributes = await member.volume.attributesOf?.(member.path);
+  const attributes = await member.volume.attributesOf(member.path);
   if (!attributes && member.type === "other" && (await member.volume.typeOf(member.path)) !== "directory") {
     throw new CairnError("invalid_argument", {
       path: member.path,
@@ -91,7 +91,7 @@ async function attributesToKeep(member: Member, inner: Path, isSameVolume: boole
 
 /** A file that a copy replaces keeps its mode and owner, but is closed to those who could not read the source. */
 async function attributesOfCopy({ volume, path, attributes }: Placement["step"]): Promise<Attributes | undefined> {
-  const replaced = attributes && (await volume.attributesOf?.(path));
+  const replaced = attributes && (await volume.attributesOf(path));
   if (replaced?.mode === undefined || attributes?.mode === undefined) return attributes;
   return { ...attributes, mode: closedLike(replaced.mode, attributes.mode), owner: replaced.owner };
 }
@@ -107,7 +107,8 @@ async function place(
   const inner = stripRoot(member.path, from.path);
   const path = joinPaths(to.path, inner);
   const isRespelled = foldCase(from.path) === foldCase(to.path) && view.tree.ignoresCase(to.path);
-  const isTwin = path !== composed(path) && (inner === composed(inner) || view.tree.mountOf(path)?.volume?.holdsTwins);
+  const isTwin =
+    path !== composed(path) && (inner === composed(inner) || view.tree.mountOf(path)?.volume?.traits.holdsTwins);
   const destination =
     isRespelled || isTwin ? view.resolvePlanned(path) : view.resolve(path, { keepLastLink: member.type === "other" });
   const named = aliasOf(path, to, rawTo) ?? path;
@@ -117,14 +118,19 @@ async function place(
   const attributes = await attributesToKeep(member, inner, volume === member.volume);
   const entry = attributes?.entry;
   if (entry?.type === "link") {
-    if (!volume?.attributesOf) {
+    if (!volume?.traits.hasAttributes) {
       const hint = `It is a link, which ${to.path} cannot hold. Delete the link first, or choose a folder on disk.`;
       throw new CairnError("invalid_argument", { path: member.path, hint });
     }
     checkNewTarget(view, entry.target, member, destination, to.path);
   }
-  if (!volume || (member.type === "other" && !(entry && volume.attributesOf))) return undefined;
-  const step = { path: destination.path, alias, volume, attributes: volume.attributesOf && attributes };
+  if (!volume || (member.type === "other" && !(entry && volume.traits.hasAttributes))) return undefined;
+  const step = {
+    path: destination.path,
+    alias,
+    volume,
+    attributes: volume.traits.hasAttributes ? attributes : undefined,
+  };
   return { member, destination, step };
 }
 
@@ -149,7 +155,7 @@ async function placeAll(
 
 /** Whether the destination has this link or directory already. */
 async function isThere({ step: { path, volume, attributes } }: Placement): Promise<boolean> {
-  return isDeepStrictEqual((await volume.attributesOf?.(path))?.entry, attributes?.entry);
+  return isDeepStrictEqual((await volume.attributesOf(path))?.entry, attributes?.entry);
 }
 
 /** Whether an interrupted move has left this very version of the file at its destination too. */
@@ -178,7 +184,7 @@ async function isCutShortAtLinks(
 /** A backend that ignores case without saying so would write the file onto itself, and then delete it. */
 async function checkTwoNames(from: Target, to: Target): Promise<void> {
   const { volume } = to.mount;
-  if (from.mount !== to.mount || foldCase(from.path) !== foldCase(to.path) || !volume || "stage" in volume) return;
+  if (from.mount !== to.mount || foldCase(from.path) !== foldCase(to.path) || !volume || volume.traits.inStore) return;
   for (let [a, b] = [from.path, to.path]; a !== b; [a, b] = [parentOf(a), parentOf(b)]) {
     for (const path of [a, b])
       if (!(await volume.list(parentOf(path))).some((entry) => entry.path === path))

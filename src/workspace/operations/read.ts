@@ -35,8 +35,8 @@ export async function noFileAt(volume: Volume, path: Path): Promise<CairnError> 
   return (await volume.typeOf(path)) === "directory" ? new CairnError("is_directory", { path }) : notFound(path);
 }
 
-export async function openFile(volume: Volume, path: Path): Promise<OpenFile> {
-  const file = await volume.read(path);
+export async function openFile(volume: Volume, path: Path, mayBeStale = false): Promise<OpenFile> {
+  const file = await volume.read(path, mayBeStale);
   if (!file) throw await noFileAt(volume, path);
   return file;
 }
@@ -60,7 +60,7 @@ export async function pastVersion(
   version: number,
 ): Promise<PastVersion & { space: SpaceId; key: string }> {
   const key = await volume.keyOf(path);
-  for (const { id: space } of volume.archive ? [volume.space, volume.archive] : [volume.space]) {
+  for (const { id: space } of volume.olderHistory ? [volume.space, volume.olderHistory] : [volume.space]) {
     const past = await readVersion(view.ledger, space, key, version);
     if (!past) continue;
     if (past.bytes) await checkNotMovedAway(view, { path, space, key, version });
@@ -140,7 +140,8 @@ export async function history(view: View, target: Target, limit: number | undefi
   await volume.stat(path);
   const key = await volume.keyOf(path);
   let entries = await historyOf(view.ledger, volume.space.id, key, limit);
-  if (entries.length === 0 && volume.archive) entries = await historyOf(view.ledger, volume.archive.id, key, limit);
+  if (entries.length === 0 && volume.olderHistory)
+    entries = await historyOf(view.ledger, volume.olderHistory.id, key, limit);
   if (entries.length === 0) throw await noFileAt(volume, path);
   await view.note([{ action: "list", operation: "history", path }]);
   const hidden = (other: string | undefined): boolean =>

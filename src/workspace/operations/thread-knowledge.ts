@@ -44,7 +44,7 @@ async function sourceOf(view: View, { from, fromVersion }: JournalEvent): Promis
 async function isOwnWork(view: View, place: Place, marks: Set<string>): Promise<boolean> {
   const { volume, key } = place;
   const thread = readerOf(view.actor);
-  const inGraph = view.options.graphFiles !== undefined && volume.kind === "thread";
+  const inGraph = view.options.graphFiles !== undefined && volume.traits.perThread;
   let returned: string | undefined;
   const versions = versionsOf(view.ledger, { space: volume.space.id, key, newest: place.version }, VERSIONS_AT_ONCE);
   for await (const { version, content, page, event } of versions) {

@@ -1,4 +1,4 @@
-import type { CommittingVolume } from "../../backends/backend.ts";
+import type { Volume } from "../../backends/backend.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
 import { describeSpaces, type SpaceSummary } from "../../ledger/rows/spaces.ts";
@@ -33,7 +33,7 @@ export interface Holding {
   /** Absent for a folder that cairnfs has never looked into. */
   head: SpaceSummary | undefined;
   /** Set if the files are outside the store. */
-  volume: CommittingVolume | undefined;
+  volume: Volume | undefined;
 }
 
 export interface Holdings {
@@ -60,7 +60,7 @@ export async function holdingsOf(setup: Setup, subject: Subject): Promise<Holdin
     const [{ route, volume } = {}] = leads.own.get(id) ?? [];
     const place = { ...parseSpaceId(id), ...(route && { route: route.template }) };
     if (verdict === "own")
-      holdings.own.push({ id, place, head, volume: volume && "commit" in volume ? volume : undefined });
+      holdings.own.push({ id, place, head, volume: volume && !volume.traits.inStore ? volume : undefined });
     else if (verdict) holdings.left.push(leftPlace({ place, head }, verdict));
     if (pacer.due) await pacer.rest();
   };

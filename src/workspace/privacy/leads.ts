@@ -64,7 +64,7 @@ function followerOf(setup: Setup, route: Route, leads: Leads): (context: Context
     if (seen.has(nameOf(context, isOwn))) return;
     const volume = tryOpen(setup, route, context, used);
     seen.add(nameOf(context, isOwn));
-    if (!volume || volume.kind === "thread") return;
+    if (!volume || volume.traits.perThread) return;
     const { id } = volume.space;
     if (isOwn) leads.own.getOrInsert(id, []).push({ route, context, volume });
     else leads.others.add(id);

@@ -185,7 +185,7 @@ export class Ownership {
   /** Whether another route's folder can lie in this one, as `data/{tenantId}/team` can in `data/{userId}`. */
   #mayHoldOtherRoute({ route, context, volume }: Lead): boolean {
     const own = chosenOf(route.backend, context);
-    if (!("commit" in volume) || !own.place) return false;
+    if (volume.traits.inStore || !own.place) return false;
     const folder = namesOf(own.place, context);
     return this.#setup.routes
       .flatMap(({ backend }) => choicesOf(backend))

@@ -14,7 +14,7 @@ const NOTHING: InTheWay = { paths: [], isRespelled: false };
 
 /** The outermost name on the way to the path that its disk has in another case. */
 function otherSpelling(volume: Volume, path: Path): Path | undefined {
-  const real = volume.ignoresCase?.(path) ? volume.realPath?.(path, true) : undefined;
+  const real = volume.ignoresCase(path) ? volume.realPath(path, true) : undefined;
   if (!real || composed(real) === composed(path)) return undefined;
   const own = new Set([path, ...ancestorsOf(path)].map(composed));
   return [real, ...ancestorsOf(real)].findLast((name) => !own.has(composed(name)));

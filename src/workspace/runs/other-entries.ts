@@ -28,7 +28,7 @@ async function stateOf(volume: Volume, trail: Trail, now: OtherEntry | undefined
 /** `volume` is absent if the path no longer leads to where the run's changes are. */
 export async function undoingOfOther(view: View, volume: Volume | undefined, trail: Trail): Promise<Undoing> {
   const before = attributesBefore(trail)?.entry;
-  const now = (await volume?.attributesOf?.(trail.path as Path))?.entry;
+  const now = (await volume?.attributesOf(trail.path as Path))?.entry;
   return {
     trail,
     view,

@@ -11,7 +11,7 @@ export async function reconcile(setup: Setup, runId?: string): Promise<void> {
     if (runId !== undefined && context.runId !== runId) continue;
     const { space } = stored;
     const volume = new View(setup, { context, admin: true }).tree.mountOf(path)?.volume;
-    const reachable = volume?.space.id === space || volume?.archive?.id === space;
+    const reachable = volume?.space.id === space || volume?.olderHistory?.id === space;
     if (!reachable) continue;
     const state = await volume.stat(path);
     // Half of an append stays hidden only for as long as its intent is there.

@@ -65,7 +65,7 @@ async function inBatches<T, Result>(items: readonly T[], task: (item: T) => Prom
  */
 async function undoGroup(group: Undoing[], details: Details): Promise<void> {
   const isOneChange =
-    group.every(({ view, volume }) => view === group[0]?.view && volume && "stage" in volume) ||
+    group.every(({ view, volume }) => view === group[0]?.view && volume && volume.traits.inStore) ||
     group.some((one) => one.isRespelled);
   let done = 0;
   try {

@@ -76,7 +76,7 @@ async function currentOf(
   if (path && !volume) return undefined;
   try {
     // A link or a pipe cannot be read. It is only in the way.
-    if (path && volume?.attributesOf && (await volume.typeOf(path)) === "other")
+    if (path && volume?.traits.hasAttributes && (await volume.typeOf(path)) === "other")
       return { held: ABSENT, version: null, volume };
     const found = await (path && volume ? volume.read(path) : view.ledger.contents.readItem(space, key));
     const held = { bytes: found?.bytes ?? null, shape: found?.item.shape, expiresAt: fixedExpiryOf(found?.item) };
@@ -98,7 +98,7 @@ async function wasInterleaved(ledger: Ledger, { space, key, changes }: Trail): P
 
 /** A deleted file has not come back if what answers to its path is its twin in another Unicode form. */
 async function isTwinInItsPlace(volume: Volume | undefined, trail: Trail): Promise<boolean> {
-  const spelling = trail.path && (await volume?.attributesOf?.(trail.path))?.spelling;
+  const spelling = trail.path && (await volume?.attributesOf(trail.path))?.spelling;
   return spelling !== undefined && spelling !== attributesBefore(trail)?.spelling;
 }
 
@@ -106,7 +106,7 @@ async function isTwinInItsPlace(volume: Volume | undefined, trail: Trail): Promi
 async function hasOtherMode(volume: Volume | undefined, trail: Trail): Promise<boolean> {
   const mode = attributesBefore(trail)?.mode;
   if (mode === undefined || !trail.path) return false;
-  return mode !== ((await volume?.attributesOf?.(trail.path))?.mode ?? mode);
+  return mode !== ((await volume?.attributesOf(trail.path))?.mode ?? mode);
 }
 
 /** Contents are compared, not versions, so that runs can be undone one after another, newest first. */

@@ -87,7 +87,7 @@ function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | u
 async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
   const { mount, volume, directory } = reach;
   const query = scan.queryFor(mount);
-  if ("stage" in volume) {
+  if (volume.traits.inStore) {
     const files = await volume.candidates(directory, { ...query, literals: [[]], ignoreCase: false });
     const docs: FileDoc[] = [];
     for (const some of chunksOf(files, FILES_PER_TURN)) {
@@ -107,7 +107,7 @@ const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !c
 /** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
 async function listChanges(reach: Reach, scan: Scan, shelf: Shelf<FileDoc>, changed: readonly string[]) {
   const { mount, volume, directory } = reach;
-  if (!("stage" in volume) || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
+  if (!volume.traits.inStore || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
   const { accept } = scan.queryFor(mount);
   const paths = new Set(changed.map((key) => volume.pathOf(key)));
   const looks = [...paths].map(async (path) => {
@@ -144,7 +144,7 @@ export async function shelfOfDirectory(
   const { volume } = reach;
   const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
-  const head = "stage" in volume ? await ledger.state(space) : undefined;
+  const head = volume.traits.inStore ? await ledger.state(space) : undefined;
   // Once an item's time is up, the files change although the head does not.
   const reusableAt = hasExpiredItems(head, ledger.now()) ? undefined : head;
   const scope = reusableAt ? scopeOf(view, reach, [from, options.exclude]) : "";
