@@ -5,6 +5,7 @@ import type { Attributes, ChangeAction, Details, ItemRecord } from "../ledger/fo
 import type { Literals } from "../ledger/format/signature.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Actor, Space } from "../ledger/space.ts";
+import type { KeptBytes } from "./kept-bytes.ts";
 import type { PlainFiles } from "./mirror/plain.ts";
 
 /** What a backend is told about the caller it opens for. */
@@ -77,6 +78,8 @@ export interface Listed {
   tag?: string | undefined;
   /** Set on a symbolic link: the path that it leads to. */
   real?: Path | undefined;
+  /** Where a walk gives it for free, and `stat` would do nothing more. */
+  state?: FileState | undefined;
 }
 
 /** All that a caller needs of a listing: the first `count` accepted entries by path. A volume may give more. */
@@ -131,6 +134,11 @@ export interface OpenFile extends FileState {
   mayBeStale?: boolean | undefined;
 }
 
+/** A file as the source of a move or a copy. */
+export interface Source extends Pick<FileState, "key" | "item"> {
+  bytes: Uint8Array | KeptBytes;
+}
+
 /** Gives `undefined` for a file of no interest. It may be called again if the file changes meanwhile. */
 export type Judge<T> = (bytes: Uint8Array, path: Path) => T | undefined | Promise<T | undefined>;
 
@@ -141,7 +149,7 @@ export interface Step {
   path: Path;
   action: ChangeAction;
   /** `null` deletes. */
-  bytes: Uint8Array | null;
+  bytes: Uint8Array | KeptBytes | null;
   append?: boolean | undefined;
   /** `null`: the file must not exist. Absent: whatever is there. */
   ifVersion?: number | null | undefined;
@@ -246,6 +254,11 @@ export abstract class Volume {
   abstract inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]>;
   /** Unless it is `inStore`, its files change one at a time. */
   abstract commit(actor: Actor, steps: readonly PlannedStep[]): Promise<Versions>;
+
+  /** As `read`, but it may name the bytes and not fetch them. `listed` is what a walk has just said of the file. */
+  source(path: Path, _listed?: FileState): Promise<Source | undefined> {
+    return this.read(path);
+  }
 
   /** Throws if it can tell that one of the steps would fail, so that a change of several is not left half done. */
   async checkAhead(_steps: readonly PlannedStep[]): Promise<void> {}

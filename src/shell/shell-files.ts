@@ -11,9 +11,11 @@ import { sameNameError } from "../workspace/gate/respelling.ts";
 import type { Mount } from "../workspace/gate/tree.ts";
 import type { Target, View } from "../workspace/gate/view.ts";
 import { carryOut } from "../workspace/operations/carry-out.ts";
+import { remove } from "../workspace/operations/delete.ts";
 import { type Entry, ls } from "../workspace/operations/list.ts";
 import { aliasOf } from "../workspace/operations/members.ts";
-import { destinationOf, NothingToTransfer, remove, transfer } from "../workspace/operations/move.ts";
+import { NothingToTransfer, transfer } from "../workspace/operations/move.ts";
+import { destinationOf } from "../workspace/operations/placement.ts";
 import { openFile, readFile, stat } from "../workspace/operations/read.ts";
 
 /** One run of a grep that can only print lines with the needle. The index then keeps other files from it. */

@@ -8,10 +8,12 @@ import { type PageRequest, pageOfFile, type TextPage } from "../text/paging.ts";
 import { compileRules, type Rules } from "./gate/rules.ts";
 import type { View, ViewOptions } from "./gate/view.ts";
 import type { Memory, MemoryOptions } from "./memory/load.ts";
+import { remove } from "./operations/delete.ts";
 import { describe, type Folder, foldersOf } from "./operations/describe.ts";
 import { type GrepOptions, type GrepResult, grep } from "./operations/grep.ts";
 import { glob, type Listing, type ListOptions, ls, type ScanOptions } from "./operations/list.ts";
-import { type Rearranged, remove, type TransferOptions, transfer } from "./operations/move.ts";
+import type { Rearranged } from "./operations/members.ts";
+import { type TransferOptions, transfer } from "./operations/move.ts";
 import { diff, history, readFile, type Seen, type Stat, stat } from "./operations/read.ts";
 import {
   append,

@@ -20,6 +20,7 @@ import {
 import { forgetItems, holdsItems, liveItems } from "../../ledger/rows/tree.ts";
 import type { Actor, Space } from "../../ledger/space.ts";
 import type { Step } from "../backend.ts";
+import type { Loaded } from "../kept-bytes.ts";
 import type { PlainFile } from "./plain.ts";
 
 export interface Observed {
@@ -120,7 +121,7 @@ export class Mirror {
   /** Makes the intents durable, with all that the run has read. */
   announce(
     actor: Actor,
-    steps: readonly { key: Path; step: Step; base: ItemRecord | undefined }[],
+    steps: readonly { key: Path; step: Loaded<Step>; base: ItemRecord | undefined }[],
   ): Promise<Announced[]> {
     const planned = steps.map(({ key, step: { path, action, bytes, append, details }, base }) => {
       const content = bytes && mirroredContent(bytes);

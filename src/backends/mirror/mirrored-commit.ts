@@ -1,6 +1,6 @@
 // How steps become changes to plain files: each is announced in the mirror, then made, then recorded.
 
-import { chunksOf, Pacer } from "../../core/concurrency.ts";
+import { batchesOf, chunksOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import type { Path } from "../../core/path.ts";
@@ -13,6 +13,7 @@ import { historyOf } from "../../ledger/rows/history.ts";
 import { type Announced, MAX_APPEND_IN_PLACE_BYTES } from "../../ledger/rows/intents.ts";
 import type { Actor, Quota } from "../../ledger/space.ts";
 import { isDeletion, type Step, type Versions } from "../backend.ts";
+import { BATCH_BYTES, type Loaded, withBytes } from "../kept-bytes.ts";
 import { checkRoomFor } from "../room.ts";
 import type { Mirror } from "./mirror.ts";
 import type { MirroredVolume } from "./mirrored-volume.ts";
@@ -37,10 +38,22 @@ interface Based {
   tag: string | null;
 }
 
+/** With a copy of its step that holds the bytes. */
+interface Ready extends Based {
+  step: Loaded<Step>;
+  planned: Step;
+}
+
 type Tag = string | undefined;
 
 const FILES_AT_ONCE = 16;
 const STEPS_PER_COMMIT = 200;
+const BATCH = { maxItems: STEPS_PER_COMMIT, maxBytes: BATCH_BYTES };
+
+async function loaded(based: readonly Based[]): Promise<Ready[]> {
+  const steps = await withBytes(based.map(({ step }) => step));
+  return based.map((one, index) => ({ ...one, step: steps[index] as Loaded<Step>, planned: one.step }));
+}
 
 /** A twin is written after the composed name beside it, and deleted before, or one would be taken for the other. */
 const turnOf = (step: Step): number => (isDeletion(step) ? -twinDepth(step.path) : twinDepth(step.path));
@@ -68,7 +81,8 @@ export class MirroredCommit {
       const links = new Set(due.filter((step) => step.attributes?.entry?.type === "link"));
       if (links.size > 0) await this.#changeOthers([...links]);
       const files = based.filter(({ step }) => turnOf(step) === turn);
-      for (const batch of chunksOf(files, STEPS_PER_COMMIT)) {
+      for (const some of batchesOf(files, BATCH, ({ step }) => step.bytes?.length ?? 0)) {
+        const batch = await loaded(some);
         const changes = await Promise.all(batch.map((one) => this.#plainChange(one)));
         await this.#record(batch, () => this.#site.files.commit(changes));
       }
@@ -82,7 +96,7 @@ export class MirroredCommit {
     const { files, inner } = this.#site;
     const { based, others } = await this.#check();
     await this.#journalOthers(others);
-    await this.#record(based, async () => {
+    await this.#record(await loaded(based), async () => {
       await files.respell?.(inner(from), inner(to));
       return [];
     });
@@ -145,7 +159,7 @@ export class MirroredCommit {
     checkWithinQuota(quota, before, after, based[0]?.step.path);
   }
 
-  async #plainChange({ key, step, base, tag }: Based): Promise<PlainChange> {
+  async #plainChange({ key, step, base, tag }: Ready): Promise<PlainChange> {
     const { ledger, files } = this.#site;
     const { action, bytes, append, like, attributes, namedFolders } = step;
     const change = { path: key, bytes, ifTag: tag, namedFolders, ...attributes };
@@ -161,7 +175,7 @@ export class MirroredCommit {
   }
 
   /** Announces the steps, has `change` make them, and gives each its version. */
-  async #record(based: readonly Based[], change: () => Promise<Tag[]>): Promise<void> {
+  async #record(based: readonly Ready[], change: () => Promise<Tag[]>): Promise<void> {
     const { mirror, rethrow } = this.#site;
     const announced: Announced[] = [];
     for (const batch of chunksOf(based, STEPS_PER_COMMIT))
@@ -179,7 +193,7 @@ export class MirroredCommit {
       return rethrow(error);
     }
     const settled = await mirror.settle(this.#actor, announced, tags);
-    for (const [index, { step }] of based.entries()) this.#versions.set(step, settled[index]);
+    for (const [index, { planned }] of based.entries()) this.#versions.set(planned, settled[index]);
   }
 
   /** Links and empty folders have no versions. Their journal entries are all that can bring them back, so those go first. */

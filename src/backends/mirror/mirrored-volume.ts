@@ -12,6 +12,7 @@ import type {
   Judge,
   Listed,
   OpenFile,
+  Source,
   Step,
   TextQuery,
   Verdict,
@@ -20,6 +21,7 @@ import type {
   WalkQuery,
 } from "../backend.ts";
 import { isDeletion, Volume } from "../backend.ts";
+import { KeptBytes } from "../kept-bytes.ts";
 import { Mirror } from "./mirror.ts";
 import { type CommitSite, MirroredCommit } from "./mirrored-commit.ts";
 import type { PlainFile, PlainFiles } from "./plain.ts";
@@ -130,6 +132,11 @@ export class MirroredVolume extends Volume {
     if (item && found && found.tag === item.tag) return { key, item, modifiedAt: found.modifiedAt, tag: found.tag };
     const file = await this.read(path);
     return file && { key, item: file.item, modifiedAt: file.modifiedAt, tag: file.tag };
+  }
+
+  override async source(path: Path): Promise<Source | undefined> {
+    const state = await this.stat(path);
+    return state && { ...state, bytes: new KeptBytes(this.#ledger, this.space.id, state) };
   }
 
   #outerEntries<T extends { path: Path; real?: Path | undefined }>(entries: Promise<T[]>): Promise<T[]> {

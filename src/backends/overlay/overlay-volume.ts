@@ -18,6 +18,7 @@ import type {
   WalkQuery,
 } from "../backend.ts";
 import { isDeletion, Volume } from "../backend.ts";
+import { type Loaded, withBytes } from "../kept-bytes.ts";
 import { checkRoomFor } from "../room.ts";
 import type { Overlay, UnsavedChange } from "./overlay.ts";
 
@@ -228,7 +229,7 @@ export class OverlayVolume extends Volume {
       else if (isDeletion(step)) await this.#removeOther(step);
       else await this.#checkNothingReplaced(step);
     }
-    for (const step of steps) this.#overlay.record(this.#merged(step));
+    for (const step of await withBytes(steps)) this.#overlay.record(this.#merged(step));
     return steps.map(() => UNSAVED);
   }
 
@@ -249,7 +250,7 @@ export class OverlayVolume extends Volume {
     throw removedThere(path);
   }
 
-  #merged({ bytes, ...step }: PlannedStep): UnsavedChange {
+  #merged({ bytes, ...step }: Loaded<PlannedStep>): UnsavedChange {
     const { changes, bases } = this.#overlay;
     const earlier = changes.get(step.path);
     if (step.append && bytes && earlier?.chunks) {

@@ -24,6 +24,7 @@ import type {
   ListWindow,
   OpenFile,
   PlannedStep,
+  Source,
   Step,
   TextQuery,
   Verdict,
@@ -32,6 +33,7 @@ import type {
   WalkQuery,
 } from "../backend.ts";
 import { Volume } from "../backend.ts";
+import { KeptBytes, type Loaded, withBytes } from "../kept-bytes.ts";
 
 export interface StoreVolumeOptions extends VolumeOptions {
   ledger: Ledger;
@@ -125,6 +127,11 @@ export class StoreVolume extends Volume {
     return { key, item: await this.#asRead(key, found.item), modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 
+  override async source(path: Path, listed?: FileState): Promise<Source | undefined> {
+    const state = listed ?? (await this.stat(path));
+    return state && { ...state, bytes: new KeptBytes(this.#ledger, this.space.id, state) };
+  }
+
   #asRead(key: string, item: ItemRecord): ItemRecord | Promise<ItemRecord> {
     return renewed(this.#ledger, this.space.id, key, item);
   }
@@ -161,7 +168,12 @@ export class StoreVolume extends Volume {
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
     const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.root));
-    return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
+    return this.#select(entries, entries, query, (path, { key, item }) =>
+      // Looking at an item with a sliding expiry renews it, which a walk must leave to `stat`.
+      query.everything && !item.shape?.slidingSeconds
+        ? { ...listedFile(path, item), state: stateOf(key, item) }
+        : listedFile(path, item),
+    );
   }
 
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
@@ -238,13 +250,24 @@ export class StoreVolume extends Volume {
   }
 
   override async checkAhead(steps: readonly PlannedStep[]): Promise<void> {
-    await this.#changesOf(steps);
+    const pacer = new Pacer();
+    for (const step of steps) {
+      if (step.bytes instanceof KeptBytes) await this.#checkNotBeneathItem(step.path);
+      else if (step.bytes) await this.#changeOf(step as Loaded<Step>);
+      if (pacer.due) await pacer.rest();
+    }
+  }
+
+  /** The commit knows an item whose key is not a path by its key, and not by the name that it shows under. */
+  async #checkNotBeneathItem(path: Path): Promise<void> {
+    const top = childToward(this.root, path);
+    if (top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
   }
 
   async #changesOf(steps: readonly PlannedStep[]): Promise<Change[]> {
     const changes: Change[] = [];
     const pacer = new Pacer();
-    for (const step of steps) {
+    for (const step of await withBytes(steps)) {
       changes.push(await (step.volume as StoreVolume).#changeOf(step));
       // Hashing and indexing a large file takes about as long as committing it.
       // A small change that rested would miss the commit that it shares with its neighbours.
@@ -254,10 +277,18 @@ export class StoreVolume extends Volume {
     return changes;
   }
 
-  async #changeOf({ path, action, bytes, append, ifVersion, ifHash, inherits, details }: Step): Promise<Change> {
+  async #changeOf({
+    path,
+    action,
+    bytes,
+    append,
+    ifVersion,
+    ifHash,
+    inherits,
+    details,
+  }: Loaded<Step>): Promise<Change> {
     const key = await this.keyOf(path);
-    const top = childToward(this.root, path);
-    if (bytes && top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
+    if (bytes) await this.#checkNotBeneathItem(path);
     const now = this.#ledger.now();
     const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);
     let before = inherits?.shape ?? current?.shape;

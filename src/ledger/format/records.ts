@@ -164,6 +164,8 @@ export interface Details extends Attributes {
   from?: string | undefined;
   fromVersion?: number | undefined;
   to?: string | undefined;
+  /** On a write of a move or copy that took several commits, unless it is in the last. */
+  unfinished?: true | undefined;
   approvalId?: string | undefined;
   by?: string | undefined;
   reason?: string | undefined;

@@ -16,7 +16,8 @@ import {
 } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 
-export interface HistoryEntry extends Omit<Details, "operation" | "filled" | Exclude<keyof Attributes, "mode">> {
+export interface HistoryEntry
+  extends Omit<Details, "operation" | "filled" | "unfinished" | Exclude<keyof Attributes, "mode">> {
   version: number;
   /** `external`: found that way, changed by something other than cairnfs. */
   action: ChangeAction;

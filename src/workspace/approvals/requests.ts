@@ -1,6 +1,8 @@
 // How a plan that needs approval is stored. A request's rows are guarded by the space of the actor who asked.
+
 import { randomBytes } from "node:crypto";
 import type { Step } from "../../backends/backend.ts";
+import type { Loaded } from "../../backends/kept-bytes.ts";
 import { mirroredContent } from "../../backends/mirror/mirror.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
@@ -16,7 +18,7 @@ import { type Piece, parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { Actor } from "../../ledger/space.ts";
 import { unifiedDiff } from "../../text/diff.ts";
-import type { Plan, PlannedStep } from "../gate/plan.ts";
+import type { LoadedPlan, PlannedStep } from "../gate/plan.ts";
 import type { View } from "../gate/view.ts";
 
 /** `approved` has been decided and not yet applied. `stale` was overtaken by another change. */
@@ -66,7 +68,7 @@ export function pendingError(path: string, approvalId: string): CairnError {
   return new CairnError("approval_required", { path, approvalId, hint });
 }
 
-async function diffOf({ volume, path, bytes, append, other, attributes }: PlannedStep): Promise<string> {
+async function diffOf({ volume, path, bytes, append, other, attributes }: Loaded<PlannedStep>): Promise<string> {
   const entry = attributes?.entry;
   if (entry)
     return `Creates ${path}, ${entry.type === "link" ? `a link to ${JSON.stringify(entry.target)}` : "an empty directory"}\n`;
@@ -77,7 +79,7 @@ async function diffOf({ volume, path, bytes, append, other, attributes }: Planne
   return same + unifiedDiff(path, before, after, volume.encoding);
 }
 
-async function diffOfAll(steps: readonly PlannedStep[]): Promise<string> {
+async function diffOfAll(steps: readonly Loaded<PlannedStep>[]): Promise<string> {
   const pacer = new Pacer();
   let text = "";
   for (const step of steps) {
@@ -91,7 +93,10 @@ async function diffOfAll(steps: readonly PlannedStep[]): Promise<string> {
 }
 
 /** Gives the id of the request. The plan's steps must be pinned to their base versions. */
-export async function requestApproval(view: View, { operation, path, steps, occurrences }: Plan): Promise<string> {
+export async function requestApproval(
+  view: View,
+  { operation, path, steps, occurrences }: LoadedPlan,
+): Promise<string> {
   const { ledger, actor } = view;
   const contents = steps.map((step) => step.bytes && mirroredContent(step.bytes));
   const stored = steps.map(

@@ -5,12 +5,17 @@ import { isPlainRename, respellingsIn } from "./respelling.ts";
 import type { View } from "./view.ts";
 
 /**
- * Steps in the store commit as one. Files elsewhere are written before that and deleted after it,
+ * Steps in the store commit as one, unless `commitStored` makes them. Files elsewhere are written before that and deleted after it,
  * so an interruption can leave a file in two places but never in none.
  */
-export async function applySteps({ actor }: View, steps: readonly PlannedStep[]): Promise<Versions> {
+export async function applySteps(
+  { actor }: View,
+  steps: readonly PlannedStep[],
+  commitStored?: () => Promise<Versions>,
+): Promise<Versions> {
   const stored = steps.filter((step) => step.volume.traits.inStore);
-  if (steps.length === 1 || stored.length === steps.length) return steps[0]?.volume.commit(actor, steps) ?? [];
+  const isOneCommit = !commitStored && (steps.length === 1 || stored.length === steps.length);
+  if (isOneCommit) return steps[0]?.volume.commit(actor, steps) ?? [];
 
   const versions = new Map<Step, number | undefined>();
   const keep = (done: readonly Step[], results: Versions): void => {
@@ -25,6 +30,7 @@ export async function applySteps({ actor }: View, steps: readonly PlannedStep[])
   const elsewhere = volumes.filter((volume) => !volume.traits.inStore);
 
   for (const volume of volumes) await volume.checkAhead(leftOn(volume));
+  if (commitStored && elsewhere.length === 0) return commitStored();
   for (const respelling of respellingsIn(steps)) {
     const { volume, from, to, deletions, creations } = respelling;
     const both = [...creations, ...deletions];
@@ -43,7 +49,8 @@ export async function applySteps({ actor }: View, steps: readonly PlannedStep[])
     await commit(links);
   }
   for (const volume of elsewhere) await commit(leftOn(volume).filter((step) => !isDeletion(step)));
-  await commit(stored);
+  if (commitStored) keep(stored, await commitStored());
+  else await commit(stored);
   for (const volume of elsewhere) await commit(leftOn(volume));
   return steps.map((step) => versions.get(step));
 }

@@ -1,4 +1,5 @@
 import { isDeletion, type PlannedStep, type Versions } from "../../backends/backend.ts";
+import { type Loaded, withBytes } from "../../backends/kept-bytes.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import type { Path } from "../../core/path.ts";
@@ -19,6 +20,15 @@ export interface Plan {
   steps: PlannedStep[];
   /** Of an edit. */
   occurrences?: number | undefined;
+  /** Its steps in the store need not share a commit. A move's then come as each write and the deletion of its source. */
+  inBatches?: boolean | undefined;
+  /** For a plan in batches: one file's steps anew, after another writer has changed it. None if it has gone. */
+  replan?: ((stale: readonly PlannedStep[]) => Promise<PlannedStep[]>) | undefined;
+}
+
+/** A plan whose steps hold their bytes. */
+export interface LoadedPlan extends Plan {
+  steps: Loaded<PlannedStep>[];
 }
 
 const REFUSALS: Partial<Record<Access, string>> = {
@@ -51,7 +61,8 @@ async function pin(step: PlannedStep): Promise<void> {
   step.ifVersion = version;
 }
 
-async function onlyExtends({ volume, path, bytes, append }: PlannedStep): Promise<boolean> {
+async function onlyExtends(step: PlannedStep): Promise<boolean> {
+  const [{ volume, path, bytes, append }] = (await withBytes([step])) as [Loaded<PlannedStep>];
   if (append) return true;
   const before = bytes && (await volume.read(path))?.bytes;
   return Boolean(before && sameBytes(bytes.subarray(0, before.length), before));
@@ -59,9 +70,14 @@ async function onlyExtends({ volume, path, bytes, append }: PlannedStep): Promis
 
 /** The one place where changes meet the rules. It throws `denied`, or tells whether a person must approve. */
 export async function authorize(view: View, plan: Plan): Promise<{ needsApproval: boolean }> {
-  const limited = plan.steps
-    .map((step) => ({ step, limits: limitsOn(view, step) }))
-    .filter(({ limits }) => limits.length > 0);
+  const limited: { step: PlannedStep; limits: Access[] }[] = [];
+  // A change of one file that rested would miss the commit that it shares with its neighbours.
+  const pacer = plan.steps.length > 1 ? new Pacer() : undefined;
+  for (const step of plan.steps) {
+    const limits = limitsOn(view, step);
+    if (limits.length > 0) limited.push({ step, limits });
+    if (pacer?.due) await pacer.rest();
+  }
   // First, so that no other refusal can be told apart from this one by what it names.
   if (limited.some(({ limits }) => limits.includes("deny"))) {
     throw new CairnError("denied", { path: plan.path, hint: "It would touch something that is off limits here." });
@@ -73,6 +89,7 @@ export async function authorize(view: View, plan: Plan): Promise<{ needsApproval
     throw new CairnError("invalid_argument", { path: replaced.path, hint });
   }
   for (const { step, limits } of limited) {
+    if (pacer?.due) await pacer.rest();
     checkMayChange(view, step);
     const guard = limits.find((access) => access === "write-once") ?? limits.find((access) => access === "append-only");
     if (!guard) continue;
@@ -80,15 +97,16 @@ export async function authorize(view: View, plan: Plan): Promise<{ needsApproval
     const creates = step.bytes ? step.ifVersion === null : !isDeletion(step);
     if (!creates && (guard === "write-once" || !(await onlyExtends(step)))) throw refusal(guard, step.path);
   }
-  let pacer: Pacer | undefined;
   for (const { volume, path, attributes } of plan.steps) {
     if (attributes?.entry?.type !== "link") continue;
     checkRulesBeneathLink(view, volume, path, attributes.entry.target);
-    pacer ??= new Pacer();
-    if (pacer.due) await pacer.rest();
+    if (pacer?.due) await pacer.rest();
   }
   if (plan.steps.length > 1) checkSpellings(plan.steps);
   const needsApproval = limited.some(({ limits }) => limits.includes("ask"));
-  if (needsApproval) for (const step of plan.steps) await pin(step);
+  for (const step of needsApproval ? plan.steps : []) {
+    await pin(step);
+    if (pacer?.due) await pacer.rest();
+  }
   return { needsApproval };
 }

@@ -1,5 +1,7 @@
 // What a plan needs on a disk that ignores case, where two spellings of a name cannot exist side by side.
+
 import { isDeletion, type Step, type Volume } from "../../backends/backend.ts";
+import { withBytes } from "../../backends/kept-bytes.ts";
 import { CairnError } from "../../core/errors.ts";
 import { ancestorsOf, isWithin, type Path, stripRoot } from "../../core/path.ts";
 import { composed, foldCase } from "../../core/spelling.ts";
@@ -75,7 +77,8 @@ export async function isPlainRename({ volume, from, to, deletions, creations }: 
   const created = new Map(creations.map((step) => [stripRoot(step.path, to), step]));
   if (created.size !== deletions.length) return false;
   for (const { path, other } of deletions) {
-    const step = created.get(stripRoot(path, from));
+    const planned = created.get(stripRoot(path, from));
+    const [step] = await withBytes(planned ? [planned] : []);
     const bytes = other ? undefined : (await volume.read(path))?.bytes;
     if (!step || (step.bytes && bytes ? !sameBytes(step.bytes, bytes) : !(step.other && other))) return false;
   }
