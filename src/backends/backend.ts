@@ -43,7 +43,7 @@ export interface CommandOutput {
 
 /** Runs real commands beside a backend's files, where no rule can bind them. */
 export interface NativeShell {
-  /** They run on this machine, so they reach every folder and a store that is kept in files. */
+  /** Whether the commands run on this machine, where they reach every folder and a store that is kept in files. */
   readonly onHost: boolean;
   run(scope: Scope, request: CommandRequest): Promise<CommandOutput>;
 }
@@ -56,12 +56,12 @@ export interface Backend {
   readonly shell?: NativeShell | undefined;
   /** Callers with these ids whose places exist, though they may never have run. Only where they can be listed. */
   callersWith?(ids: Context): Promise<Context[]>;
-  /** Set if it only passes each caller on to one of these. */
+  /** The backends that it passes callers on to, if it holds no files itself. */
   readonly choices?: readonly Backend[] | undefined;
   choose?(context: Context): Backend;
-  /** Asked only when two places differ just in case. */
+  /** Whether `place` ignores case. It is asked only when two places differ just in case. */
   placeIgnoresCase?(): boolean;
-  /** Cheap, and free of I/O. */
+  /** Gives the backend as one caller sees it. It must be cheap, and do no I/O. */
   open(scope: Scope): Volume;
 }
 
@@ -74,17 +74,17 @@ export interface Listed {
   size: number;
   /** Files only. */
   modifiedAt?: number | undefined;
-  /** Of a plain file, where a listing gives it for free. It lets ranked search skip files that have not changed. */
+  /** A plain file's tag, where a listing gives it for free. It lets ranked search skip files that have not changed. */
   tag?: string | undefined;
   /** Set on a symbolic link: the path that it leads to. */
   real?: Path | undefined;
-  /** Where a walk gives it for free, and `stat` would do nothing more. */
+  /** The file's state, if the walk has it for free and `stat` would do nothing more. */
   state?: FileState | undefined;
 }
 
 /** All that a caller needs of a listing: the first `count` accepted entries by path. A volume may give more. */
 export interface ListWindow {
-  /** An entry of the directory. None up to it is accepted. */
+  /** The listing may start after this entry of the directory, since none up to it is accepted. */
   after: Path | undefined;
   count: number;
   accept(entry: Listed): boolean;
@@ -128,7 +128,7 @@ export interface FileState {
 }
 
 export interface OpenFile extends FileState {
-  /** Shared with caches, so never changed. */
+  /** These are shared with caches, so they must never be changed. */
   bytes: Uint8Array;
   /** Nobody has checked that it is current. The commit of a step that is made from it finds out. */
   mayBeStale?: boolean | undefined;
@@ -161,9 +161,15 @@ export interface Step {
   attributes?: Attributes | undefined;
   /** A file of the same volume whose permissions it takes. Only requests that 0.1.0 stored have it. */
   like?: Path | undefined;
-  /** It is about an entry of type `other`, which has no history. It creates `attributes.entry`, or else deletes. */
+  /**
+   * Whether the step is about a link or an empty directory, which have no history. It creates `attributes.entry`, or
+   * else deletes.
+   */
   other?: boolean | undefined;
-  /** Of a deletion: how many of the folders above it the caller named too. A private one beyond those stays when it empties. */
+  /**
+   * For a deletion, how many of the folders above it are being deleted too. A private folder beyond those stays when it
+   * empties.
+   */
   namedFolders?: number | undefined;
   details?: Details | undefined;
 }

@@ -15,9 +15,9 @@ export interface CompositeBackendOptions {
 }
 
 export interface Route {
-  /** Placeholders and all. */
+  /** The route's prefix, with its placeholders unfilled. */
   template: Path;
-  /** `undefined` stands for a placeholder. */
+  /** The names of the prefix. `undefined` stands for a placeholder. */
   shape: (string | undefined)[];
   backend: Backend;
 }

@@ -15,9 +15,12 @@ export interface OwnerOptions {
 /** The names of the place that a caller is led to: a namespace's labels, or a location's id. */
 export type NamesFor = (scope: Scope) => readonly string[];
 
-/** Of different lengths, which tells a digest from any other way of rewriting an id. */
+/** Ids to try a function with. Their lengths differ, which tells a digest from any other way of rewriting an id. */
 const MADE_UP_IDS = ["made-up-5f1c9a7e30b2", "made-up-5f1c9a7e30b2d46e8"] as const;
-/** Fewer characters would put many ids in one place. */
+/**
+ * A name that is made from an id counts as a digest of it from this length. A shorter one could put many ids in one
+ * place.
+ */
 const MIN_DIGEST_CHARS = 16;
 
 export function checkOwnedBy(ownedBy: unknown): readonly IdField[] | undefined {

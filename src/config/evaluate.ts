@@ -5,7 +5,7 @@ import { isPlainObject } from "../core/arguments.ts";
 import { lazyModule } from "../core/lazy.ts";
 import { PRIVATE_MODES } from "../core/modes.ts";
 
-// Required, because jiti's ES module entry takes longer to load.
+// It is loaded with `require`, because jiti's ES module entry takes longer.
 const jiti = lazyModule<typeof import("jiti")>("jiti");
 const manifest = lazyModule<{ exports: Record<string, { default?: string }> }>("../../package.json");
 

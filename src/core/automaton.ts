@@ -4,7 +4,7 @@ import { CairnError, hasCode } from "./errors.ts";
 import { CARRIAGE_RETURN, NEWLINE } from "./lines.ts";
 import { MATCH, PLACE, type Program, START, type Step } from "./program.ts";
 
-/** Characters that no test of the program tells apart. */
+/** A class of characters that all the program's tests treat alike. */
 interface Kind {
   passes: Uint8Array;
   isWord: boolean;
@@ -19,7 +19,7 @@ interface State {
   behind: Behind;
   /** A match ended just before the last character. Only an anchored automaton reads on after one. */
   followsMatch: boolean;
-  /** By the index of a kind. It is filled in as the text needs it, so most characters cost one lookup. */
+  /** The state that follows each kind of character, by the kind's index. It is filled in as the text needs it. */
   after: (State | undefined)[];
 }
 
@@ -64,9 +64,9 @@ export class Automaton {
   readonly #kindsBySignature = new Map<string, number>();
   readonly #kindsOfAscii: number[] = new Array(0x80).fill(UNKNOWN);
   readonly #kindsOfOthers = new Map<number, number>();
-  /** By a hash of their steps. */
+  /** The states that have been built so far, by a hash of their steps. */
   readonly #states = new Map<number, State[]>();
-  /** For each step, the last round of work that came upon it. */
+  /** For each step, the last round that visited it, so that no round visits a step twice. */
   readonly #marks: number[];
   #initial = emptyState("start");
   #backward: Automaton | undefined;
@@ -162,7 +162,7 @@ export class Automaton {
     return false;
   }
 
-  /** It stops early at a match, or when it has done a good deal of work. */
+  /** Reads forward from the cursor. It stops early at a match, or when it has done a good deal of work. */
   #advance(utf8: Uint8Array, cursor: { at: number; state: State }, to: number): void {
     const kindsOfAscii = this.#kindsOfAscii;
     const pausesAt = this.#work + WORK_BETWEEN_PAUSES;
@@ -232,7 +232,9 @@ export class Automaton {
     return next;
   }
 
-  /** Follows every way that takes no character, and then takes one of this kind. */
+  /**
+   * Builds the next state: it follows every step that takes no character, and then takes one character of this kind.
+   */
   #workOut({ steps, behind }: State, kind: number): State {
     const { passes, isWord } = this.#kinds[kind] as Kind;
     const place =

@@ -26,7 +26,10 @@ export class ByteSearch {
   readonly #needle: Buffer;
   readonly #head: Buffer;
   #fallbacks: Int32Array | undefined;
-  /** Then the next occurrence is likely to be near too, and is looked for without `indexOf` at first. */
+  /**
+   * Whether the last occurrence was close by. The next is then likely to be too, and is first looked for without
+   * `indexOf`.
+   */
   #wasNearby = false;
 
   constructor(needle: Buffer) {

@@ -89,7 +89,8 @@ export class Pacer {
 
   /** Tasks that share a pacer rest together, or each would take a time slice of its own in every turn. */
   async rest(): Promise<void> {
-    // Work that a request started would reach its first `nextTurn` before timers or other requests had had theirs.
+    // The first rest takes two turns, because work that a request started would otherwise resume before any timer has
+    // run.
     this.#turn ??= this.#hasRested ? nextTurn() : nextTurn().then(() => nextTurn());
     this.#hasRested = true;
     await this.#turn;

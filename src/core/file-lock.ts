@@ -18,7 +18,7 @@ const LOCK = "PRAGMA journal_mode = MEMORY; BEGIN EXCLUSIVE";
 /** On a file that it may only read, SQLite takes BEGIN EXCLUSIVE for a read. This write, never committed, then fails. */
 const PROOF = "PRAGMA user_version = 1";
 /** The years 1982 to 2020, which every disk can store. */
-const STAMP_SECONDS = [400_000_000, 1_600_000_000] as const;
+const MARK_SECONDS = [400_000_000, 1_600_000_000] as const;
 
 const statsOf = (file: string): Stats | undefined => lstatSync(file, { throwIfNoEntry: false });
 const isOwn = ({ uid }: Stats): boolean => uid === (process.geteuid?.() ?? uid);
@@ -45,13 +45,15 @@ function createIfMissing(file: string): void {
   }
 }
 
-/** A new file often gets the inode number of the one before it, so a random modification time tells them apart. */
-function stamp(file: string): Stats | undefined {
-  const time = randomInt(...STAMP_SECONDS);
+/**
+ * Gives the lock file a random modification time. A new file often gets the old one's inode number, but not that time.
+ */
+function markByTime(file: string): Stats | undefined {
+  const time = randomInt(...MARK_SECONDS);
   try {
     lutimesSync(file, time, time);
   } catch {
-    // It has gone already, or it is another user's and has their stamp.
+    // The file has gone already, or it is another user's and has the time that they gave it.
   }
   return statsOf(file);
 }
@@ -59,7 +61,7 @@ function stamp(file: string): Stats | undefined {
 /** Gives the function that unlocks, or nothing if someone else has the lock. */
 function tryLock(file: string): (() => void) | undefined {
   createIfMissing(file);
-  const before = stamp(file);
+  const before = markByTime(file);
   if (!before) return undefined;
   // The holder before removes the file as it leaves, and a lock on a removed file keeps nobody out.
   const isCurrent = (): boolean => {

@@ -17,7 +17,7 @@ export interface Glob {
   mayMatchBeneath(directory: Path): boolean;
   /** The characters of its pattern. */
   length: number;
-  /** `test` is quick on any path. */
+  /** Whether `test` is quick on any path. */
   isSimple: boolean;
   /** A match is this text, and then these parts. */
   prefix: string;

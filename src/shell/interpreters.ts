@@ -12,7 +12,9 @@ interface Waiter {
 const MAX_BUSY = 16;
 const IDLE_MS = 60_000;
 
-/** Each with the timer that ends it. The last is used first, so that those which are not needed time out. */
+/**
+ * The idle interpreters, each with the timer that ends it. The last is used first, so that those not needed time out.
+ */
 const idle: { interpreter: InterpreterProcess; timer: NodeJS.Timeout }[] = [];
 const waiters = new Set<Waiter>();
 let busy = 0;
@@ -68,7 +70,7 @@ function serveWaiters(): void {
   if (waiters.size > 0 && !isStarting && busy < MAX_BUSY) void startOne();
 }
 
-/** Nothing if `signal` aborts first. */
+/** Waits for a free interpreter. Nothing if `signal` aborts first. */
 async function acquire(signal: AbortSignal): Promise<InterpreterProcess | undefined> {
   if (signal.aborted) return undefined;
   const waiter = Promise.withResolvers<InterpreterProcess | undefined>();

@@ -12,7 +12,7 @@ function encodingOf(bytes: Uint8Array, fallback: string): string {
   return bom ? `${bom} with a byte order mark` : fallback;
 }
 
-/** Of the first line and the last, if they agree. */
+/** The line ending of the first line and the last, if they agree. */
 function lineEndingOf(utf8: Buffer): string | undefined {
   const endings = [utf8.indexOf("\n"), utf8.lastIndexOf("\n")].map((at) =>
     at < 0 ? undefined : utf8[at - 1] === CARRIAGE_RETURN ? "CRLF" : "LF",

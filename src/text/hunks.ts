@@ -41,7 +41,10 @@ function trimmed({ a, b, beforeA, beforeB }: Parts): Parts {
   return { a: partOfA, b: partOfB, beforeA: beforeA + skipped, beforeB: beforeB + skipped };
 }
 
-/** Cut within a run of lines from the middle of `a` that `b` has too. Nothing if it has none near there. */
+/**
+ * Cuts both texts in two, within a run of lines from the middle of `a` that `b` has too. Nothing if `b` has none near
+ * there.
+ */
 function halves({ a, b, beforeA, beforeB }: Parts): [Parts, Parts] | undefined {
   const start = startOfNextLine(a, a.length >> 1);
   const cutA = skipLines(a, start, MARGIN_LINES);
@@ -61,7 +64,7 @@ function halves({ a, b, beforeA, beforeB }: Parts): [Parts, Parts] | undefined {
   ];
 }
 
-/** In order. Cutting goes through at most twice the bytes of the texts, and a fixed amount more. */
+/** The parts in which the texts differ, in order. Cutting reads at most twice their bytes, and a fixed amount more. */
 function differingParts(whole: Parts): Parts[] {
   let [cuts, bytes] = [0, 2 * (whole.a.length + whole.b.length) + MAX_BYTES];
   const within = (untrimmed: Parts): Parts[] => {

@@ -124,7 +124,7 @@ export class LineMatcher {
     return outcomeOf(scan);
   }
 
-  /** False if it stops because a rest is due. */
+  /** Goes on with a scan, and tells whether it got to the end. It stops early when a rest is due. */
   #finishes(scan: Scan, pacer: Pacer): boolean {
     const { utf8, lines, limit } = scan;
     while (scan.confirming || (scan.from < utf8.length && lines.matches.length < limit && !lines.isFull)) {

@@ -56,7 +56,9 @@ export class MatchedLines {
   readonly #utf8: Buffer;
   readonly #context: number;
   readonly #tally = new Tally();
-  /** By number. Matches that are near each other share their context, which may be long lines. */
+  /**
+   * The lines decoded so far, by number. Matches that are near each other share their context, which may be long lines.
+   */
   #contextLines: Map<number, Line> | undefined;
   #number = 1;
   #counted = 0;

@@ -96,7 +96,9 @@ function spanOfPage(
   return { from, to: end, totalLines: offset + count + Number(endsWithinLine) + countLines(utf8, end) };
 }
 
-/** `pageOf` the decoded file. Of UTF-8, it decodes little more than the page. */
+/**
+ * Gives the same page as `pageOf` would for the decoded file. If that is UTF-8, it decodes little more than the page.
+ */
 export function pageOfFile(bytes: Uint8Array, encoding: string, path: string, request: PageRequest): TextPage {
   const { offset = 0, limit = Infinity, maxChars = Infinity } = request;
   const mayBePart = limit < bytes.length || maxChars < bytes.length;

@@ -72,7 +72,7 @@ function exactOccurrences(text: Buffer, needle: Buffer, pacer: Pacer): Occurrenc
   };
 }
 
-/** Found as if every CRLF in the text and in the needle were LF. */
+/** The occurrences of the needle, as if every CRLF in it and in the text were LF. */
 function occurrencesIgnoringLineEndings(text: Buffer, needle: Buffer, pacer: Pacer): Occurrences {
   const inLfText = exactOccurrences(toLf(text), toLf(needle), pacer);
   return (visit) => {
@@ -85,7 +85,9 @@ function occurrencesIgnoringLineEndings(text: Buffer, needle: Buffer, pacer: Pac
   };
 }
 
-/** For rising positions: whether the line that each is in ends in CRLF, or the line before if it has no ending. */
+/**
+ * Gives a test of whether a position's line ends in CRLF, or the line before if it has no ending. Ask in rising order.
+ */
 function crlfTest(text: Buffer): (position: number) => boolean {
   const last = text.lastIndexOf(NEWLINE);
   let next = -1;
@@ -112,7 +114,10 @@ function copyInto(target: Buffer, at: number, source: Buffer, from: number, to: 
   return at + to - from;
 }
 
-/** For rising positions: what goes in at each. With `adapts`, its lines end as the line there does. */
+/**
+ * Gives the bytes to insert at each position, asked in rising order. With `adapts`, their lines end as the line there
+ * does.
+ */
 function insertionsOf(text: Buffer, added: Buffer, adapts: boolean): () => (position: number) => Buffer {
   if (!adapts || !added.includes(NEWLINE)) return () => () => added;
   const withLf = toLf(added);

@@ -30,7 +30,10 @@ class AnyNeedle implements Seeker {
   }
 }
 
-/** Nothing if every line must be confirmed. Of one needle in its own case, it finds exactly the occurrences. */
+/**
+ * A seeker for any of the needles, or nothing if every line must be confirmed. With one needle and no `ignoreCase`, it
+ * is exact.
+ */
 export function seekerFor(needles: readonly string[], ignoreCase: boolean): Seeker | undefined {
   if (needles.includes("") || needles.length > MAX_NEEDLES) return undefined;
   if (needles.length > 1 || ignoreCase) return new AnyNeedle(needles, ignoreCase);

@@ -61,7 +61,7 @@ function matchLines({ path, line, text, clipped, before = [], after = [] }: Grep
   ].join("\n");
 }
 
-/** It stops once they are more than a result can show. */
+/** The matches as lines for the model. It stops once they are more than a result can show. */
 function contentLines(matches: readonly GrepMatch[]): string[] {
   const lines: string[] = [];
   let chars = 0;

@@ -26,7 +26,7 @@ export interface Task {
   __pregel_send?(writes: [string, unknown][]): void;
 }
 
-/** Nothing outside a graph. */
+/** The graph task that is calling. Nothing outside a graph. */
 export function currentTask(): Task | undefined {
   const task: Task | undefined = getConfig()?.configurable;
   return task?.__pregel_read ? task : undefined;

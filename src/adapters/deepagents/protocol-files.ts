@@ -19,10 +19,10 @@ type Found = Listed & { spelling: string };
 type Send = (spelling: string) => Promise<unknown>;
 
 const REAL_PATH = Symbol.for("deepagents.realpath");
-/** By place. The protocol has no conditional write, so this process's writers take turns. */
+/** The protocol has no conditional write, so this process's writers to one place take turns. */
 const turns = new KeyedQueue();
 
-/** Its own messages may name real locations, so they are kept as the cause only. */
+/** Calls the backend. Its messages may name real locations, so they are kept only as the cause of an error. */
 export async function ask<T>(path: Path | undefined, call: () => T | Promise<T>): Promise<T> {
   try {
     return await call();

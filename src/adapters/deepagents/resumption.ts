@@ -7,7 +7,7 @@ import type { Task } from "./graph-run.ts";
 
 /** What cairnfs adds to an interrupt's value for its own use. */
 export interface Notes extends Pick<Shown, "approvalId" | "position"> {
-  /** By ticket, the results of the task's other calls, which LangGraph would make a second time. */
+  /** The results of the task's other calls, by ticket. Without them LangGraph would make those calls a second time. */
   made?: Record<string, unknown> | undefined;
 }
 

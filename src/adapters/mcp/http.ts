@@ -44,7 +44,7 @@ function unknownSession(): Response {
 
 /** The open sessions, by caller, so that an id means nothing with another caller's token. */
 class Sessions {
-  /** Each caller's are in the order of their last use. */
+  /** Each caller's sessions are kept in the order of their last use. */
   readonly #byCaller = new Map<string, Map<string, Session>>();
   readonly #workspace: Workspace;
   readonly #options: McpHttpOptions;
@@ -57,7 +57,7 @@ class Sessions {
   }
 
   handle(request: Request, context: Context): Promise<Response> | Response {
-    // The whole context, so that a session does not outlast a change of role.
+    // The caller is the whole context, so that a session does not outlast a change of role.
     const caller = fingerprint(context);
     const id = request.headers.get("mcp-session-id");
     if (id === null) return this.#start(request, context, caller);

@@ -32,7 +32,9 @@ function pathOf(uri: string): Path {
   }
 }
 
-/** Depth first, from just past `cursor`, so that a page costs its own directories and not the tree. */
+/**
+ * Walks the files depth first from just past `cursor`, so that a page costs its own directories and not the whole tree.
+ */
 async function* filesAfter(files: Files, directory: Path, cursor?: Path): AsyncGenerator<Entry> {
   try {
     // A link would show files twice, or lead round in a circle.

@@ -18,7 +18,7 @@ type Delta = Parameters<HubClient["pushAgent"]>[1]["files"];
 type Pulled = Awaited<ReturnType<HubClient["pullAgent"]>>;
 
 interface HubEntry {
-  /** As the repository spells it. */
+  /** The file's name as the repository spells it. */
   name: string;
   content: string;
   /** The service tells no times, so this is when the content was first pulled. */
@@ -27,7 +27,7 @@ interface HubEntry {
 }
 
 interface Tree {
-  /** Nothing before the first commit. */
+  /** The hash of the newest commit. Absent before the first. */
   commit: string | undefined;
   files: Map<Path, HubEntry>;
   /** What is no file of ours and must not be written over: links to other repositories, `RECEIPTS` and `MARKER`. */
@@ -198,7 +198,7 @@ export class HubFiles extends PathMapFiles<HubEntry> implements PlainFiles {
     return this.#pull();
   }
 
-  /** Nothing if the commit landed. If another got there first, the tree as it is now. */
+  /** Pushes a commit, and gives nothing if it landed. If another got there first, it gives the tree as it is now. */
   async #push(parent: Tree, delta: Delta): Promise<Tree | undefined> {
     const receipt = randomBytes(9).toString("base64url");
     const content = `${[...parent.receipts, receipt].slice(-MAX_RECEIPTS).join("\n")}\n`;

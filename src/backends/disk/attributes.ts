@@ -30,7 +30,7 @@ function entryOf(hostPath: string, stats: Stats): OtherEntry | undefined {
   return stats.isDirectory() ? { type: "folder" } : undefined;
 }
 
-/** Nothing for a pipe, a socket or a device. */
+/** The attributes of an entry. A pipe, a socket or a device has none. */
 export function attributesOf(root: DiskRoot, hostPath: string, stats: Stats): Attributes | undefined {
   const entry = entryOf(hostPath, stats);
   if (!entry && !stats.isFile()) return undefined;
@@ -82,7 +82,7 @@ export class FolderMaker {
     return parents;
   }
 
-  /** Call it when nothing more will be put into them. */
+  /** Gives the folders their final modes. Call it when nothing more will be put into them. */
   finish(): void {
     const deepestFirst = [...this.#unfinished].sort(([a], [b]) => b.length - a.length);
     this.#unfinished.clear();

@@ -13,7 +13,9 @@ export type CaseHandling = "exact" | "resolved" | "listed";
 
 const inOtherCase = (name: string): string => (name === name.toLowerCase() ? name.toUpperCase() : name.toLowerCase());
 
-/** Nothing if the entry went away meanwhile. */
+/**
+ * Finds out from one of the folder's entries what its disk does with case. Nothing if the entry went away meanwhile.
+ */
 function askAbout(folder: string, name: string): CaseHandling | undefined {
   const other = inOtherCase(name);
   const found = lstat(join(folder, other));
@@ -23,7 +25,9 @@ function askAbout(folder: string, name: string): CaseHandling | undefined {
   return !found.isSymbolicLink() && basename(realpathSync.native(join(folder, other))) === name ? "resolved" : "listed";
 }
 
-/** It writes only to a folder in which no name has a letter. */
+/**
+ * Finds out what a folder's disk does with case. It writes a file to try only if no name in the folder has a letter.
+ */
 function probe(folder: string): CaseHandling | undefined {
   const name = namesIn(folder).find((entry) => isAscii(entry) && /[a-z]/i.test(entry));
   const answer = name && askAbout(folder, name);
@@ -49,7 +53,9 @@ function tryStat(hostPath: string): Stats | undefined {
 export class CaseProbe {
   readonly #byDevice = new Map<number, CaseHandling>();
 
-  /** Of the disk that holds the path, or would hold it. `known` are its stats, if the caller has them. */
+  /**
+   * What the disk that holds the path, or would hold it, does with case. `known` are its stats, if the caller has them.
+   */
   at(hostPath: string, known?: Stats): CaseHandling {
     const stats = known ?? tryStat(hostPath);
     const handling = stats && this.#byDevice.get(stats.dev);

@@ -61,7 +61,7 @@ class DiskBatch {
 
   async run(jobs: readonly Job[]): Promise<PromiseSettledResult<Tag>[]> {
     const writes = jobs.filter((job) => job.bytes);
-    // Backward, so that the first temporary file to come is the last to go.
+    // They go backward, so that temporary file number 0 is created first and renamed last: see `removeLeftovers`.
     for (const some of chunksOf(writes.toReversed(), SYNCS_AT_ONCE)) {
       await Promise.all(some.map((job) => this.#writeBytes(job).catch((error) => fail(job, error))));
     }
@@ -70,7 +70,7 @@ class DiskBatch {
       jobs.filter((job) => job.entry),
       (job) => this.#createOther(job),
     );
-    // Last, because emptying a folder also clears it of temporary files.
+    // Deletions come last, because emptying a folder also clears it of temporary files.
     await this.#each(
       jobs.filter((job) => !job.bytes && !job.entry),
       (job) => this.#remove(job),
@@ -131,7 +131,7 @@ class DiskBatch {
     done(job, place);
   }
 
-  /** Readers see the old content or the new. */
+  /** Renames the temporary file over the target, so that readers see the old content or the new. */
   async #moveIntoPlace(job: Job): Promise<void> {
     const { temporary } = job;
     if (temporary === undefined) return;

@@ -9,7 +9,7 @@ export function lstat(hostPath: string): Stats | undefined {
   return unlessMissing(() => lstatSync(hostPath, { throwIfNoEntry: false }));
 }
 
-/** As the disk spells them. Empty if there is no such folder. */
+/** The names in a folder as the disk spells them. Empty if there is no such folder. */
 export function namesIn(folder: string): string[] {
   return unlessMissing(() => readdirSync(folder)) ?? [];
 }

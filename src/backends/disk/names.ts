@@ -1,4 +1,5 @@
-// Between the names in a path and the entries of a folder, which may be spelt in another case or Unicode form.
+// Translates between the names in a path and the entries of a folder, which may be spelt in another case or Unicode
+// form.
 import { join } from "node:path";
 import { CairnError } from "../../core/errors.ts";
 import { composed, foldCase, isAscii, spellerFor } from "../../core/spelling.ts";

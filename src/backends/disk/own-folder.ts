@@ -23,9 +23,9 @@ function escaping(unsafe: RegExp): (id: string) => string {
 }
 
 const readable = escaping(/^\.|[%/\\\p{Cc}]/gu);
-/** No disk takes two of these for one, whatever it makes of case and Unicode form. */
+/** Spells ids so that no disk takes two of them for one, whatever it makes of case and Unicode form. */
 const caseless = escaping(/^\.|\.$|[^a-z0-9@._-]/gu);
-/** For when the caseless name is a device's, or is taken by the readable name of another id. */
+/** A second spelling, for when the caseless name is a device's, or is taken by the readable name of another id. */
 const spare = escaping(/^.|\.$|[^a-z0-9@._-]/gu);
 
 /** Other systems have always had caseless names, and their folders must stay reachable. */

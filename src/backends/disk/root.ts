@@ -12,9 +12,9 @@ import { checkWindowsNames } from "./windows.ts";
 
 export interface Location {
   hostPath: string;
-  /** With links resolved, and names spelt as the disk has them. */
+  /** The path with links resolved, and names spelt as the disk has them. */
   real: Path;
-  /** Of the last name itself. */
+  /** The stats of the last name itself, and not of what it may link to. */
   stats: Stats | undefined;
 }
 
@@ -83,12 +83,18 @@ export class DiskRoot {
     return this.#real !== undefined;
   }
 
-  /** With links resolved. It is created on first use, or by `open` if `heldFiles` must be asked first. */
+  /**
+   * The root's host path, with links resolved. It is created on first use, or by `open` if `heldFiles` must be asked
+   * first.
+   */
   get folder(): string {
     return this.#real ?? this.#resolve({ create: !this.#heldFiles });
   }
 
-  /** False for a caller's own folder that has never held a file. Only a change creates that. */
+  /**
+   * Opens the root and gives true, unless it is a caller's own folder that has never held a file. Only a change creates
+   * that.
+   */
   async openIfUsed(): Promise<boolean> {
     if (this.#heldFiles && !existsSync(this.#given)) {
       this.#isUnused ||= !(await this.#heldFiles());
@@ -125,7 +131,7 @@ export class DiskRoot {
     if (!lstat(this.folder)) throw gone();
   }
 
-  /** The next use creates it afresh. */
+  /** Removes the root folder if it is empty. The next use creates it afresh. */
   removeIfEmpty(): void {
     try {
       rmdirSync(this.#given);
@@ -150,7 +156,7 @@ export class DiskRoot {
     );
   }
 
-  /** `handling` is that of the disk that holds it, if the caller knows. */
+  /** Whether agents must not see this entry. `handling` is that of the disk that holds it, if the caller knows. */
   #isHidden(hostPath: string, handling?: CaseHandling): boolean {
     if (isKeptFromAgents(hostPath, this.folder, this.#hidden)) return true;
     return (
@@ -160,7 +166,7 @@ export class DiskRoot {
     );
   }
 
-  /** Tells which entries of a folder that is not hidden itself are. Most are ruled out by their first character. */
+  /** Gives a test for the hidden entries of a visible folder. It rules most names out by their first character. */
   hiddenIn(folder: string): (name: string) => boolean {
     const folded = foldCase(folder);
     const holdsStore = this.#hiddenInAnyCase.some((hidden) => dirname(hidden) === folded);

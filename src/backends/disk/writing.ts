@@ -32,10 +32,13 @@ async function writeAll(descriptor: number, bytes: Uint8Array): Promise<void> {
   else await promisify(writeFile)(descriptor, bytes);
 }
 
-/** Roots may nest, and each has a lock of its own. */
+/** A temporary file's name says which root it belongs to, because roots may nest and each has a lock of its own. */
 const temporaryPrefix = (root: string): string => `${OWN_FILE_PREFIX}tmp-${fingerprint(root)}-`;
 
-/** A folder's temporary files are numbered, and number 0 is the first to come and the last to go. */
+/**
+ * Removes the temporary files that a crash left. Number 0 is the first to come and the last to go, so without it there
+ * are none.
+ */
 export function removeLeftovers(folder: string, root: string): void {
   const prefix = temporaryPrefix(root);
   if (!lstat(join(folder, `${prefix}0`))) return;
@@ -75,7 +78,7 @@ export async function writeSynced(file: string, bytes: Uint8Array, { mode, owner
   }
 }
 
-/** In place, so that it costs only the new bytes. A failed append is cut off again. */
+/** Appends in place, so that it costs only the new bytes. A failed append is cut off again. */
 export async function appendToFile(file: string, bytes: Uint8Array, at: number, existing: Stats): Promise<void> {
   const descriptor = openSync(file, constants.O_WRONLY | constants.O_APPEND | constants.O_NOFOLLOW);
   try {
@@ -101,13 +104,19 @@ function removeIfEmpty(folder: string, root: string): boolean {
   }
 }
 
-/** Whether it keeps out someone whom the folder around it lets in. A later write would make it anew without that. */
+/**
+ * Whether a folder keeps out someone whom its parent lets in. If it were removed, a later write would make it anew and
+ * open.
+ */
 function isPrivate(folder: string): boolean {
   const [own = PERMISSION_BITS, around = 0] = [folder, dirname(folder)].map((path) => lstat(path)?.mode);
   return (around & ~own & SHARED_READ_BITS) !== 0;
 }
 
-/** Gives the nearest folder that stays. A private one stays unless it is among the first `named`. */
+/**
+ * Removes the emptied folders above an entry, and gives the nearest that stays. A private one goes only among the first
+ * `named`.
+ */
 export function removeEmptyParents(root: string, hostPath: string, named = Infinity): string {
   let folder = dirname(hostPath);
   for (let up = 0; folder.length > root.length; up++, folder = dirname(folder))

@@ -38,7 +38,7 @@ interface Based {
   tag: string | null;
 }
 
-/** With a copy of its step that holds the bytes. */
+/** A checked step with its bytes loaded. `planned` is the step as the caller gave it. */
 interface Ready extends Based {
   step: Loaded<Step>;
   planned: Step;
@@ -55,7 +55,10 @@ async function loaded(based: readonly Based[]): Promise<Ready[]> {
   return based.map((one, index) => ({ ...one, step: steps[index] as Loaded<Step>, planned: one.step }));
 }
 
-/** A twin is written after the composed name beside it, and deleted before, or one would be taken for the other. */
+/**
+ * Orders steps on twins, names that differ only in Unicode form. A twin is written after the composed name beside it,
+ * and deleted before, or one would be taken for the other.
+ */
 const turnOf = (step: Step): number => (isDeletion(step) ? -twinDepth(step.path) : twinDepth(step.path));
 
 /** One caller's steps on one volume, under its lock. Every step is checked before the first file changes. */

@@ -41,7 +41,7 @@ export interface ObjectInfo {
 
 export interface ObjectPage {
   objects: ObjectInfo[];
-  /** Each ends in a slash. */
+  /** The prefixes of the folders. Each ends in a slash. */
   folders: string[];
   /** The server has real folders, and lists one for a while after its last object has gone. */
   mayListEmptyFolders: boolean;
@@ -51,7 +51,7 @@ export interface ObjectPage {
 const WRITE_ID = "cairnfs-write";
 
 const PROBE = ".cairnfs-probe-";
-/** No object has it. */
+/** An ETag that no object has. */
 const WRONG_TAG = `"${"0".repeat(32)}"`;
 
 const PROBE_KEY = new RegExp(`(?:^|/)${RegExp.escape(PROBE)}[0-9a-f-]{36}$`);
@@ -143,7 +143,7 @@ export class Bucket {
     }
   }
 
-  /** With a delimiter, one level only. */
+  /** Lists the objects under a prefix, page by page. With a delimiter, it lists one level only. */
   async *pages(query: { Prefix: string; Delimiter?: "/"; MaxKeys?: number }): AsyncGenerator<ObjectPage> {
     let ContinuationToken: string | undefined;
     do {
@@ -234,7 +234,7 @@ export class Bucket {
     }
   }
 
-  /** Only after `checkDeletes`. Where the server may not compare the tag, that is done here, just before. */
+  /** Call `checkDeletes` first. Where the server may not compare the tag, this compares it just before the delete. */
   async deleteIfUnchanged(Key: string, tag: string): Promise<void> {
     const honours = await this.#honoursDeletes;
     if (!honours && (await this.head(Key))?.tag !== tag) throw changedMeanwhile();

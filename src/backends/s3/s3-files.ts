@@ -87,7 +87,10 @@ export class S3Files implements PlainFiles {
     return inUse;
   }
 
-  /** The spellings of a directory that are in use, else the usual one. Only a name with two spellings costs requests. */
+  /**
+   * The spellings of a directory that the bucket has, or else the usual one. Only a name with two spellings costs
+   * requests.
+   */
   async #prefixesOf(directory: Path): Promise<string[]> {
     let prefixes = [this.#prefix];
     for (const name of segmentsOf(directory)) {

@@ -8,7 +8,10 @@ import type { PlannedStep } from "./plan.ts";
 import type { BoundRule } from "./rules.ts";
 import type { Target, View } from "./view.ts";
 
-/** After a name, which may be a link itself, nobody can tell from the text where `..` leads. */
+/**
+ * Matches a link's text that has `..` after a name. That name may be a link itself, so the text does not tell where it
+ * leads.
+ */
 const CLIMBS_BACK = /(?:^|\/)(?!\.\.?\/)[^/]+\/+(?:\.\/+)*\.\.(?:\/|$)/;
 
 function isOpenTo(view: View, { mount }: Target, path: Path): boolean {

@@ -18,7 +18,7 @@ export interface Plan {
   /** What the caller asked about. */
   path: Path;
   steps: PlannedStep[];
-  /** Of an edit. */
+  /** How many places an edit replaces. */
   occurrences?: number | undefined;
   /** Its steps in the store need not share a commit. A move's then come as each write and the deletion of its source. */
   inBatches?: boolean | undefined;

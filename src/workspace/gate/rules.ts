@@ -22,7 +22,7 @@ export type Rules = readonly Rule[] | ((context: Readonly<Context>) => readonly 
 export interface BoundRule {
   pattern: string;
   globs: readonly Glob[];
-  /** They match what `foldCase` gives. */
+  /** The same globs, for paths that have been through `foldCase`. */
   foldedGlobs(): readonly Glob[];
   access: Access;
 }
@@ -152,7 +152,7 @@ export class Policy {
     return false;
   }
 
-  /** Hidden, and not on the way to anything that an earlier rule allows by name. */
+  /** Whether a directory is hidden, and is not on the way to anything that an earlier rule allows by name. */
   blocks(directory: Path): boolean {
     return this.#hiding.some((rules) => {
       const denial = this.#denialIn(rules, directory);

@@ -53,7 +53,7 @@ function fitsShape(path: Path, shape: Route["shape"]): boolean {
   return names.length >= shape.length && shape.every((name, index) => name === undefined || name === names[index]);
 }
 
-/** As far as it is known: `/tenants` for `/tenants/{tenantId}/` when there is no tenant. */
+/** A mount's root as far as it is known: `/tenants` for `/tenants/{tenantId}/` when there is no tenant. */
 function knownRoot({ root, route: { shape } }: Mount): Path {
   return root ?? (`/${shape.slice(0, shape.indexOf(undefined)).join("/")}` as Path);
 }
@@ -80,7 +80,7 @@ export class Tree {
   readonly mounts: readonly Mount[];
   /** Paths that are directories because a route is at or beneath them. */
   readonly #junctions: ReadonlySet<Path>;
-  /** Only for mounts that may be on a disk that ignores case. */
+  /** The routes beneath each mount that may be on a disk that ignores case. */
   readonly #shadowsOver = new Map<Mount, Shadow[]>();
   /** A route's name could be spelt in another Unicode form. */
   readonly #hasAccents: boolean;
@@ -102,7 +102,10 @@ export class Tree {
     }
   }
 
-  /** Nothing for another party's path under a templated route: it must not fall through to a shorter route. */
+  /**
+   * The mount that serves a path. Another party's path under a templated route has none, and never falls through to a
+   * shorter route.
+   */
   mountOf(spelled: Path): Mount | undefined {
     const path = this.#hasAccents ? composed(spelled) : spelled;
     for (const mount of this.mounts) {

@@ -51,12 +51,12 @@ export interface Reach {
   directory: Path;
 }
 
-/** In the Unicode form that the caller gave them. */
+/** The names of a path beneath the root, in the Unicode form that the caller gave them. */
 function namesBeneath(root: Path, rawPath: unknown): string[] {
   return segmentsOf(parseSpelled(rawPath)).slice(segmentsOf(root).length);
 }
 
-/** A name keeps its form where the volume lists it so, and is composed elsewhere. */
+/** Joins the names to a path. Each keeps its Unicode form where the volume lists it so, and is composed elsewhere. */
 async function exactPath(volume: Volume, root: Path, names: readonly string[]): Promise<Path> {
   let path = root;
   for (const name of names) {
@@ -113,7 +113,10 @@ export class View {
     return (this.#bound ?? this.#bind()).actor;
   }
 
-  /** A link must pass the rules both as it is named and where it leads. */
+  /**
+   * Parses and routes a path, and refuses one that is denied. A link must pass the rules both as named and where it
+   * leads.
+   */
   resolve(rawPath: unknown, { keepLastLink = false } = {}): Target {
     const named = parsePath(rawPath);
     const mount = this.tree.mountOf(named);
@@ -141,7 +144,10 @@ export class View {
     return this.#orTwin(this.resolveStart(rawPath), rawPath);
   }
 
-  /** For old versions. After a rename of case the old spelling keeps a history of its own, as after any move. */
+  /**
+   * As `find`, for reading old versions. After a rename of case, the old spelling keeps a history of its own, as after
+   * any move.
+   */
   async findPast(rawPath: unknown): Promise<Target> {
     const target = await this.find(rawPath);
     const [named, { volume }] = [parsePath(rawPath), target.mount];
@@ -161,7 +167,7 @@ export class View {
     );
   }
 
-  /** For the path of a step that was planned earlier. It keeps its spelling, whichever one the disk has by now. */
+  /** Resolves the path of a step that was planned earlier. It keeps its spelling, whichever one the disk has by now. */
   resolvePlanned(planned: Path): Target {
     const { path, mount } = this.resolve(planned, { keepLastLink: true });
     const isSameName =
@@ -199,7 +205,7 @@ export class View {
     );
   }
 
-  /** For an operation on one file. */
+  /** The volume that holds a file. It is `is_directory` if routes make the path a directory. */
   volumeForFile({ path, mount }: Target): Volume {
     if (this.tree.isJunction(path) || this.tree.isShadowedInAnotherCase(mount, path, false))
       throw new CairnError("is_directory", { path });
@@ -218,7 +224,7 @@ export class View {
     return type;
   }
 
-  /** Routes that lack an identity hold nothing of this caller's, so they are passed over. */
+  /** The parts of volumes that lie at or beneath a directory. Routes that lack an identity are passed over. */
   reach(target: Target): Reach[] {
     const own = { mount: target.mount, volume: this.volumeForDirectory(target), directory: target.path };
     const beneath = this.tree

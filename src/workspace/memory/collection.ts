@@ -24,7 +24,7 @@ export class Collection {
   readonly #home: Path | undefined;
   /** The fewest hops by which each file was reached. */
   readonly #hops = new Map<Path, number>();
-  /** With the file whose loading by another way would settle each. */
+  /** Each warning, with the file that would make it moot by being loaded some other way. */
   readonly #warnings = new Map<string, Path | undefined>();
 
   constructor(finder: Finder, home: Path | undefined) {
@@ -82,7 +82,7 @@ export class Collection {
     }
   }
 
-  /** Names such as `@alice` give way to what is plainly a path. */
+  /** Keeps as many mentions as the limit allows. What is plainly a path is kept before a name such as `@alice`. */
   #withinLimit(file: MemoryFile, mentions: readonly Mention[]): readonly Mention[] {
     if (mentions.length <= MAX_MENTIONS_PER_FILE) return mentions;
     this.warn(`${file.path} has over ${MAX_MENTIONS_PER_FILE} @ names. Only that many paths among them were imported.`);

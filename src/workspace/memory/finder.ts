@@ -11,10 +11,10 @@ import { readEvent } from "../operations/read.ts";
 import { isAboutPath, mayExist } from "./presence.ts";
 
 export interface MemoryFile {
-  /** With links resolved. */
+  /** The file's path, with links resolved. */
   path: Path;
   version: number;
-  /** With LF line endings. */
+  /** Its text, with LF line endings. */
   text: string;
   /** Differs whenever the text does. */
   contentKey: string;
@@ -43,7 +43,7 @@ const inside = (directory: Path, name: string): Path => joinPaths(directory, `/$
 export class Finder {
   readonly #view: View;
   readonly #lookups = new Map<string, Promise<Lookup>>();
-  /** By `contentKey`, so never stale. */
+  /** Decoded texts by `contentKey`, so none is ever stale. */
   readonly #texts: CacheSection<{ text: string }>;
   #bytes = 0;
   /** Room is given out in the order of the lookups, so that the same files get it on every load. */

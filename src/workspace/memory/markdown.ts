@@ -22,7 +22,7 @@ const COMMENT = /<!--[\s\S]*?-->/g;
 const BLANK_REST_OF_LINE = /[ \t]*\n/y;
 /** The parser takes a few hundred bytes for each line, and cannot rest, so it gets this much at a time. */
 const PIECE_CHARS = 32 * 1024;
-/** More than a load follows. As many again are kept of those that are plainly paths. */
+/** More mentions than a load follows. Beyond them, only as many again that are plainly paths are kept. */
 const ENOUGH_MENTIONS = 1000;
 const outlines = new LRUCache<string, Outline>({
   maxSize: 100_000,

@@ -2,7 +2,7 @@
 // and the files that exist decide between them.
 
 export interface Mention {
-  /** Longest first. */
+  /** The paths that it could stand for, longest first. */
   readings: string[];
   /** The reading that is plainly meant as a file, so that its absence deserves a warning. `@alice` has none. */
   meant: string | undefined;

@@ -50,7 +50,7 @@ function lineAt({ section: { file, omitted }, kept }: Block, inBody: number): nu
   return 1 + countNewlines(Buffer.from(file.text.slice(0, position)));
 }
 
-/** Equal shares of the spare room, so that one huge file cannot crowd out the others. */
+/** Gives each file an equal share of the spare room, so that one huge file cannot crowd out the others. */
 function shareOut(blocks: readonly Block[], room: number): Map<Block, number> {
   const extras = new Map<Block, number>();
   let spare = room - blocks.reduce((sum, { least }) => sum + least, 0);

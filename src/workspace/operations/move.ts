@@ -69,7 +69,10 @@ class TransferSteps {
     this.#arrived = arrived;
   }
 
-  /** Links and empty directories. One that its destination cannot hold has no placement, and is only deleted. */
+  /**
+   * The steps for links and empty directories. One that its destination cannot hold has no placement, and is only
+   * deleted.
+   */
   async ofOthers(members: readonly Member[], placed: readonly Placement[]): Promise<PlannedStep[]> {
     const { action, from } = this.#transfer;
     const steps: PlannedStep[] = [];
@@ -102,7 +105,7 @@ class TransferSteps {
     return steps;
   }
 
-  /** For a file that has changed since it was listed. */
+  /** The steps for a file that has changed since it was listed, or none if it has gone. */
   async ofChangedFile(placement: Placement): Promise<PlannedStep[]> {
     const { member, step } = placement;
     const source = await member.volume.source(member.path);

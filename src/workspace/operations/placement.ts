@@ -55,7 +55,7 @@ export async function attributesOfCopy({
   return { ...attributes, mode: closedLike(replaced.mode, attributes.mode), owner: replaced.owner };
 }
 
-/** Nothing for an empty directory whose destination has none. */
+/** Works out where one member goes. An empty directory has no place on a backend that cannot hold one. */
 async function place(
   view: View,
   member: Member,

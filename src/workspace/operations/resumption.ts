@@ -66,7 +66,10 @@ async function storedBeneath(view: View, to: Target): Promise<Map<Path, Volume>>
   return stored;
 }
 
-/** Batches go in the order of their paths, so the last file to have come from the source tells whether more were due. */
+/**
+ * Whether a transfer in batches stopped early. They go in path order, so the last file to have come from the source
+ * tells.
+ */
 async function isCutShortBetweenBatches(
   view: View,
   { action, from, to }: Transfer,

@@ -37,7 +37,10 @@ export class Obstacles {
     });
   }
 
-  /** A file or link at or above its path, or the entries of a directory that has its name. */
+  /**
+   * What is in a returning file's way: a file or link at or above its path, or the entries of a directory that has its
+   * name.
+   */
   async of(undoing: Undoing): Promise<InTheWay> {
     const { view, volume, trail } = undoing;
     const { path } = trail;

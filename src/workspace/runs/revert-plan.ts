@@ -17,7 +17,7 @@ const goes = (undoing: Undoing | undefined): boolean => undoing?.state === "due"
 
 const twinDepthOf = ({ trail }: Undoing): number => (trail.path ? twinDepth(trail.path) : 0);
 
-/** What others put there has gone, and this revert will not bring it back. */
+/** Whether content that others put in the file has gone, and this revert will not bring it back. */
 const hasLostContent = ({ state, wasInterleaved, trail }: Undoing): boolean =>
   wasInterleaved || (state === "conflict" && !trail.created);
 

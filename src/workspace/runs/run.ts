@@ -10,7 +10,7 @@ import { reconcile } from "./reconcile.ts";
 export interface NarrowedRun {
   /** In the order that they happened. */
   events: Located[];
-  /** They lack an id that was asked for, and may be someone else's. */
+  /** Events that lack an id that was asked for, and so may be someone else's. */
   doubtful: Located[];
   /** The events have more than one tenant, or more than one user. */
   isShared: boolean;

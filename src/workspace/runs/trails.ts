@@ -11,7 +11,7 @@ export interface Trail {
   path: Path | undefined;
   space: SpaceId;
   key: string;
-  /** One in which `path` led to the space. */
+  /** A context of the run in which `path` led to the space. */
   context: Context;
   /** It is a link or an empty folder. Its changes have no versions. */
   isOther: boolean;
@@ -32,7 +32,7 @@ export const nameOf = ({ path, space, key }: Trail): string =>
 export const hashOfLink = (entry: OtherEntry): string | undefined =>
   entry.type === "link" ? `link ${entry.target}` : undefined;
 
-/** What it had besides its bytes before the run, if the run deleted it or moved something onto it. */
+/** The attributes that the file had before the run, if the run deleted it or moved something onto it. */
 export function attributesBefore({ created, changes }: Trail): Attributes | undefined {
   const event = created
     ? undefined

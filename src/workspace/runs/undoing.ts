@@ -16,10 +16,13 @@ import type { View } from "../gate/view.ts";
 import { stepsOfOther, undoingOfOther } from "./other-entries.ts";
 import { attributesBefore, type Trail } from "./trails.ts";
 
-/** It holds no content, so that a large run can be planned whole before anything changes. */
+/**
+ * How one file or item goes back. It holds no content, so that a large run can be planned whole before anything
+ * changes.
+ */
 export interface Undoing {
   trail: Trail;
-  /** The revert's own, with the ids of the run. */
+  /** The view that the revert acts through, with the ids of the run. */
   view: View;
   /** Absent for an item, and if the path no longer leads to where the run's changes are. */
   volume: Volume | undefined;
@@ -31,7 +34,7 @@ export interface Undoing {
   restores: number | null;
   /** Someone else changed it between two of the run's own changes, or history can no longer tell. */
   wasInterleaved: boolean;
-  /** Of the bytes that it held, if the run left it deleted. */
+  /** The hash of the bytes that it held, if the run left it deleted. */
   removedHash: string | undefined;
   /** Another spelling of its name stands in its way, and one rename may take its whole group back. */
   isRespelled?: boolean | undefined;
@@ -42,11 +45,11 @@ type Held = Pick<PastVersion, "bytes" | "shape"> & { expiresAt?: number | undefi
 
 const ABSENT: Held = { bytes: null, shape: undefined };
 
-/** What keeps one file from going back, and says nothing about the others. */
+/** Whether an error only keeps one file from going back, and says nothing about the others. */
 export const isRefusal = (error: unknown): boolean =>
   hasCode(error, "conflict", "is_directory", "not_directory", "denied", "quota_exceeded", "too_large");
 
-/** Any change to a file sets `modified_at`, and so does its revert. */
+/** A shape without `modified_at`, which any change to a file sets, its revert included. */
 const timeless = ({ shape }: Held) => shape && { ...shape, fields: { ...shape.fields, modified_at: undefined } };
 
 /** A put can change a file value's other fields and leave its bytes. */
@@ -55,7 +58,7 @@ function sameContent(a: Held | undefined, b: Held | undefined): boolean {
   return a.bytes && b.bytes ? sameBytes(a.bytes, b.bytes) : a.bytes === b.bytes;
 }
 
-/** Nothing if the path no longer leads to where the run's changes are. */
+/** The trail's volume. Nothing if the path no longer leads to where the run's changes are. */
 function volumeOf(view: View, { path, space }: Trail): Volume | undefined {
   try {
     const volume = path && view.tree.mountOf(path)?.volume;
@@ -66,7 +69,7 @@ function volumeOf(view: View, { path, space }: Trail): Volume | undefined {
   }
 }
 
-/** Nothing if it is out of this workspace's reach. */
+/** What the file or item holds now. Nothing if it is out of this workspace's reach. */
 async function currentOf(
   view: View,
   trail: Trail,
