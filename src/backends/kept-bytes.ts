@@ -1,5 +1,5 @@
 import { CairnError } from "../core/errors.ts";
-import type { SpaceId } from "../ledger/format/keys.ts";
+import type { SpaceId } from "../ledger/format/names.ts";
 import type { ItemRecord } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Step } from "./backend.ts";

@@ -33,6 +33,8 @@ export interface RetryOptions {
   when?: ((error: unknown) => boolean) | undefined;
   /** Default: 30 seconds, and at least 1,000 tries. */
   timeoutMs?: number | undefined;
+  /** Replaces the wait between tries, and the timeout. It gives false once it is time to give up. */
+  wait?: (() => Promise<boolean>) | undefined;
 }
 
 const isConflict = (error: unknown): boolean => hasCode(error, "conflict");
@@ -43,7 +45,7 @@ const isConflict = (error: unknown): boolean => hasCode(error, "conflict");
  */
 export async function retry<T>(
   attempt: (failures: number) => T | Promise<T>,
-  { when = isConflict, timeoutMs }: RetryOptions = {},
+  { when = isConflict, timeoutMs, wait }: RetryOptions = {},
 ): Promise<T> {
   let backoff: Backoff | undefined;
   for (let failures = 0; ; failures++) {
@@ -51,7 +53,7 @@ export async function retry<T>(
       return await attempt(failures);
     } catch (error) {
       backoff ??= new Backoff(timeoutMs);
-      if (!when(error) || !(await backoff.wait())) throw error;
+      if (!when(error) || !(await (wait?.() ?? backoff.wait()))) throw error;
     }
   }
 }

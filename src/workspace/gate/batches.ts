@@ -1,14 +1,16 @@
 // A change of many files goes into the store a batch at a time, so that other writers get their turn in between.
+
 import { ALL_READABLE, isDeletion, type PlannedStep, type Versions, type Volume } from "../../backends/backend.ts";
 import { BATCH_BYTES } from "../../backends/kept-bytes.ts";
 import { checkRoomFor } from "../../backends/room.ts";
-import { batchesOf, Pacer, retry } from "../../core/concurrency.ts";
+import { batchesOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { ancestorsOf, isWithin, type Path } from "../../core/path.ts";
-import { checkWithinQuota } from "../../ledger/commit/change.ts";
+import { checkWithinQuota } from "../../ledger/commit/quota.ts";
 import { sweepExpired } from "../../ledger/rows/expiry.ts";
 import { applySteps } from "./apply.ts";
 import { authorize, type Plan } from "./plan.ts";
+import { retryOnFile } from "./races.ts";
 import type { View } from "./view.ts";
 
 /** The steps that must share a commit: one, or a write and the deletion of its source. */
@@ -54,7 +56,7 @@ async function checkAllFit(
   const { space } = volume;
   await sweepExpired(ledger, space);
   const there = await destinationIn(volume, plan.path, pacer);
-  const { items = 0, bytes = 0 } = (await ledger.head(space.id)) ?? {};
+  const { items = 0, bytes = 0 } = (await ledger.state(space.id)) ?? {};
   const usage = { items, bytes };
   for (const batch of batchesIn(stored)) {
     const before = { ...usage };
@@ -92,7 +94,7 @@ async function commitBatch(view: View, plan: Plan, batch: readonly FileSteps[], 
       return [...first, ...(await commitBatch(view, plan, batch.slice(half), isLast))];
     }
     const [stale] = batch as [FileSteps];
-    const versions = await retry(async () => {
+    const versions = await retryOnFile(view, stale[1] ?? stale[0], async () => {
       const steps = await replan(stale);
       // The paths are the ones that were judged, but a rule such as append-only also looks at the content.
       await authorize(view, { ...plan, steps });

@@ -1,6 +1,5 @@
 import type { FileState, OpenFile, Step, Volume } from "../../backends/backend.ts";
 import { checkCount, checkIfVersion, checkOptions, checkString } from "../../core/arguments.ts";
-import { retry } from "../../core/concurrency.ts";
 import { CairnError, type ErrorCode, hasCode, invalidArgument } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import type { Path } from "../../core/path.ts";
@@ -9,6 +8,7 @@ import { versionConflict } from "../../ledger/commit/change.ts";
 import type { Attributes, Shape } from "../../ledger/format/records.ts";
 import { type Insertion, insertIn, replaceIn } from "../../text/replace.ts";
 import { authorize, checkMayChange, type Plan, type PlannedStep } from "../gate/plan.ts";
+import { retryOnFile } from "../gate/races.ts";
 import type { View } from "../gate/view.ts";
 import { carryOut } from "./carry-out.ts";
 import { aliasOf } from "./members.ts";
@@ -119,7 +119,9 @@ async function changeFile(view: View, rawPath: unknown, rawIfVersion: unknown, d
   const when = (error: unknown): boolean =>
     (ifVersion === undefined && isLostRace(error)) || (mayBeStale && hasCode(error, ...REFUSALS_OF_CONTENT));
 
-  const written = await view.setup.fileTurns.run(volume.space.id + path, () => retry(attempt, { when }));
+  const written = await view.setup.fileTurns.run(volume.space.id + path, () =>
+    retryOnFile(view, { volume, path }, attempt, when),
+  );
   return written ?? changeFile(view, rawPath, rawIfVersion, drafter);
 }
 
