@@ -112,9 +112,10 @@ export interface Engine {
   shrink?(): Promise<void>;
   /**
    * Makes the database refuse the commits of cairnfs 0.1.0, which looks at a store's format only when it starts.
-   * A migration calls it first. It may be called again, and does nothing for a user who may not change the schema.
+   * A migration calls it first, and may call it again. True means that no such commit can land any more. False means
+   * that the fence could not be made, for example because the user may not change the schema.
    */
-  fence?(): Promise<void>;
+  fence?(): Promise<boolean>;
   /** Closes what the engine opened, and leaves a caller's own client open. */
   close(): Promise<void>;
 }

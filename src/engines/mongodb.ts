@@ -180,11 +180,13 @@ function mongodbDriver(client: MongoClient, name: string, close: () => Promise<v
     },
 
     async fence({ ms: timeoutMS }) {
-      await database
-        .command({ collMod: name, validator: FENCE, writeConcern: { w: "majority" } }, { timeoutMS })
-        .catch((error) => {
-          if (!isRefusal(error)) throw error;
-        });
+      try {
+        await database.command({ collMod: name, validator: FENCE, writeConcern: { w: "majority" } }, { timeoutMS });
+        return true;
+      } catch (error) {
+        if (isRefusal(error)) return false;
+        throw error;
+      }
     },
 
     async shrink({ ms: timeoutMS }) {

@@ -41,9 +41,9 @@ const MYSQL = {
 const BYTES_PER_INSERT = 3 * 1024 * 1024;
 /** From 1,000 values on, MariaDB turns IN into a join, which may scan the table and wait for other writers' rows. */
 const KEYS_PER_STATEMENT = 999;
-/** The column is there already, the user lacks the right, or the server cannot add it at once. */
+/** The user lacks the right, or the server cannot add a column at once. */
 const NOT_ALTERED =
-  /^ER_(?:DUP_FIELDNAME|TABLEACCESS_DENIED|LOCK_WAIT_TIMEOUT|LOCK_DEADLOCK|UNKNOWN_ALTER_ALGORITHM|ALTER_OPERATION_NOT)/;
+  /^ER_(?:TABLEACCESS_DENIED|LOCK_WAIT_TIMEOUT|LOCK_DEADLOCK|UNKNOWN_ALTER_ALGORITHM|ALTER_OPERATION_NOT)/;
 /** Gap locks, which the default level takes, would make writers in neighbouring namespaces wait for each other. */
 const NO_GAP_LOCKS = "TRANSACTION ISOLATION LEVEL READ COMMITTED";
 /** The server frees the locks of a client that vanished in mid-commit only when it drops the connection. */
@@ -203,11 +203,18 @@ function mysqlDialect(pool: Pool, name: string, ownsPool: boolean): Dialect<Pool
     },
 
     async fence(connection) {
-      // cairnfs 0.1.0 inserts three values without naming their columns, which a fourth column makes an error.
-      const addColumn = `ALTER TABLE ${table} ADD COLUMN upgraded_by_cairnfs TINYINT, ALGORITHM=INSTANT`;
-      await runImpatiently(connection, addColumn).catch((error) => {
-        if (!NOT_ALTERED.test(codeOf(error))) throw error;
-      });
+      try {
+        // cairnfs 0.1.0 inserts three values without naming their columns, which a fourth column makes an error.
+        await runImpatiently(
+          connection,
+          `ALTER TABLE ${table} ADD COLUMN upgraded_by_cairnfs TINYINT, ALGORITHM=INSTANT`,
+        );
+        return true;
+      } catch (error) {
+        if (codeOf(error) === "ER_DUP_FIELDNAME") return true;
+        if (NOT_ALTERED.test(codeOf(error))) return false;
+        throw error;
+      }
     },
 
     async shrink(connection) {

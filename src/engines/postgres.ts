@@ -159,10 +159,16 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
     },
 
     async fence(client) {
-      // The functions of 0.1.0 serve this release too, so a role that may not replace them goes on with those.
-      await client.query(definitionsOf(schema, table, { isFenced: true })).catch((error) => {
-        if (!MAY_NOT_DEFINE.includes(codeOf(error))) throw error;
-      });
+      try {
+        await client.query(definitionsOf(schema, table, { isFenced: true }));
+        // This waits for the commits that entered the old functions before they were replaced.
+        await client.query(`DO $$ BEGIN LOCK TABLE ${qualified(schema, table)} IN SHARE MODE; END $$`);
+        return true;
+      } catch (error) {
+        // The functions of 0.1.0 serve this release too, so a role that may not replace them goes on with those.
+        if (MAY_NOT_DEFINE.includes(codeOf(error))) return false;
+        throw error;
+      }
     },
 
     async shrink(client) {

@@ -172,7 +172,10 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
       while (!(await whenFree(emptyLog)) && (await backoff.wait()));
     },
 
-    fence: () => whenFree(() => transaction(beginWrite, () => void db.exec(FENCE_SCHEMA))),
+    async fence() {
+      await whenFree(() => transaction(beginWrite, () => db.exec(FENCE_SCHEMA)));
+      return true;
+    },
 
     async close() {
       if (upkeep.rebuilding) await upkeep.rebuilding;

@@ -64,7 +64,7 @@ describeSamples(
         }
       };
       await Promise.all([...engines.map(count), engines[0].fence(), engines[1].fence()]);
-      await engines[2].fence();
+      expect(await engines[2].fence()).toBe(true);
       const before = await engines[0].scan(EVERY_ROW);
       expect(before.find(({ key }) => key === "jscount\x02\x01~").value).toBe("30");
 

@@ -38,9 +38,9 @@ export class FolderLock {
   }
 
   /** The lock file exists only while it is held, so the folder can be made only when no writer is at work. */
-  async fence(modes: { file: number; folder: number }): Promise<void> {
+  async fence(modes: { file: number; folder: number }): Promise<boolean> {
     // Windows never removes the lock file, which leaves no place for the folder.
-    if (process.platform === "win32") return;
+    if (process.platform === "win32") return false;
     await retry(
       async (failures) => {
         // Taking the lock waits for its holder, and removes a lock file that a dead one left.
@@ -50,5 +50,6 @@ export class FolderLock {
       { when: (error) => systemCode(error) === "EEXIST" },
     );
     writeFileSync(join(this.#path, "README.txt"), `${FENCED}\nLeave this folder in place.\n`, { mode: modes.file });
+    return true;
   }
 }

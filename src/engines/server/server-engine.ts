@@ -45,7 +45,7 @@ export interface Driver {
   commitOnGuesses?(guesses: readonly Check[], commit: Commit, deadline: Deadline): Promise<Values | undefined>;
   /** Does nothing if the user lacks the right. */
   shrink?(deadline: Deadline): Promise<void>;
-  fence?(deadline: Deadline): Promise<void>;
+  fence?(deadline: Deadline): Promise<boolean>;
   close(): Promise<void>;
 }
 

@@ -31,7 +31,7 @@ export interface Dialect<Connection, Cell> {
   commit(connection: Connection, commit: Commit): Promise<boolean>;
   commitOnGuesses?(connection: Connection, guesses: readonly Check[], commit: Commit): Promise<Values | undefined>;
   shrink(connection: Connection): Promise<void>;
-  fence(connection: Connection): Promise<void>;
+  fence(connection: Connection): Promise<boolean>;
 }
 
 const byKey = (a: Check | Row, b: Check | Row): number => (a.key < b.key ? -1 : 1);
