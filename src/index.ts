@@ -39,6 +39,7 @@ export type { SpaceKind } from "./ledger/format/names.ts";
 export type { Action, ChangeAction, Details } from "./ledger/format/records.ts";
 export type { Literals } from "./ledger/format/signature.ts";
 export type { Journal, JournalEntry, JournalQuery, Run, RunQuery, Source } from "./ledger/journal/journal.ts";
+export type { MigrationProgress } from "./ledger/migration/open.ts";
 export type { HistoryEntry } from "./ledger/rows/history.ts";
 export type { Party, Quota } from "./ledger/space.ts";
 export type { Retention } from "./ledger/upkeep/retention.ts";

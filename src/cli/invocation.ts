@@ -31,9 +31,9 @@ export class Invocation {
     this.terminal = terminal;
   }
 
-  /** Only a command that adds something may `create` the store. */
-  async open({ create = false } = {}): Promise<OperatorSession> {
-    this.#session ??= await openSession(this.options, { create });
+  /** Only a command that adds something may `create` the store. With `keepFormat`, an old store is not upgraded. */
+  async open({ create = false, keepFormat = false } = {}): Promise<OperatorSession> {
+    this.#session ??= await openSession(this.options, { create, keepFormat });
     const { workspace, context } = this.#session;
     const own = { ...context, threadId: context.threadId ?? DEFAULT_THREAD, ...this.actor };
     return { ...this.#session, context: own, files: this.options.admin ? workspace.admin(own) : workspace.as(own) };

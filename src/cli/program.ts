@@ -9,6 +9,7 @@ import { STORE_COMMANDS } from "./commands/store.ts";
 import { safeJson } from "./escapes.ts";
 import { EXIT, Failure, failureOf, withoutCredentials } from "./failure.ts";
 import { Invocation } from "./invocation.ts";
+import { showMigrations } from "./migration-progress.ts";
 import { OutputClosed, type Streams, Terminal } from "./terminal.ts";
 
 export interface Host {
@@ -112,6 +113,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<n
   program.hook("preAction", () => {
     hasRun = true;
   });
+  const stopShowingMigrations = showMigrations((line) => void (program.opts().json || terminal.note([line])));
   try {
     await program.parseAsync(args, { from: "user" });
     return invocation?.exitCode ?? EXIT.ok;
@@ -125,6 +127,7 @@ export async function runProgram(args: readonly string[], host: Host): Promise<n
     await terminal.note([program.opts().json ? asJson : `cairnfs: ${message}`]);
     return failure.exitCode;
   } finally {
+    stopShowingMigrations();
     if (hasRun) host.onEnd?.();
   }
 }

@@ -34,7 +34,10 @@ export interface Session {
 }
 
 /** Flags outrank the config, and the config outranks the defaults. Unless `create`, a missing store is an error. */
-export async function openSession(options: GlobalOptions, { create = true } = {}): Promise<Session> {
+export async function openSession(
+  options: GlobalOptions,
+  { create = true, keepFormat = false } = {},
+): Promise<Session> {
   const start = resolve(options.dir ?? ".");
   if (!create && !existsSync(start)) throw new CairnError("not_found", { path: `The folder ${start}` });
   const configFile = options.config === undefined ? findConfigFile(start) : resolve(options.config);
@@ -56,7 +59,7 @@ export async function openSession(options: GlobalOptions, { create = true } = {}
   }
   if (store !== undefined && loaded.store instanceof Store) await loaded.store.close();
   const config = store === undefined ? loaded : { ...loaded, store };
-  const workspace = await openWorkspace(config, folder, { create });
+  const workspace = await openWorkspace(config, folder, { create, keepFormat });
   return { workspace, context, configFile, config, storeUrl: storeUrlOf(config, folder) };
 }
 

@@ -90,13 +90,20 @@ export function storeUrlOf(config: Config, folder: string): string | undefined {
   return typeof store === "string" ? resolveStoreUrl(store, folder) : undefined;
 }
 
-export async function openWorkspace(config: Config, folder: string, { create = true } = {}): Promise<Workspace> {
+export async function openWorkspace(
+  config: Config,
+  folder: string,
+  { create = true, keepFormat = false } = {},
+): Promise<Workspace> {
   checkOptions(config, ["store", "backend", "routes", "rules", "retention", "context", "$schema"]);
   const { routes = DEFAULT_ROUTES, rules, retention } = config;
   if (config.backend && config.routes) throw invalidArgument("A config has either backend or routes, not both.");
   const backend = config.backend ?? compositeOf(routes, folder);
   const url = storeUrlOf(config, folder);
-  const store = url === undefined ? (config.store as Store) : await (create ? openStore : openExistingStore)(url);
+  const store =
+    url === undefined
+      ? (config.store as Store)
+      : await (create ? openStore(url) : openExistingStore(url, { keepFormat }));
   try {
     return new Workspace({ store, backend, rules, retention });
   } catch (error) {

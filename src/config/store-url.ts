@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { CairnError } from "../core/errors.ts";
 import { localPathOf, openEngine } from "../engines/open.ts";
-import { holdsStore } from "../ledger/migration/open.ts";
+import { formatOf } from "../ledger/migration/open.ts";
 import { openStore, type Store } from "../store/store.ts";
 
 const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;
@@ -13,8 +13,11 @@ export function showUrl(url: string): string {
   return scheme ? scheme + place : `${/^[a-z+]+:\/\//i.exec(url)?.[0] ?? ""}…`;
 }
 
-/** Opens a store only if it is there, so that a mistyped place is not taken for an empty store. */
-export async function openExistingStore(url: string): Promise<Store> {
+/**
+ * Opens a store only if it is there, so that a mistyped place is not taken for an empty store. With `keepFormat`, a store
+ * of an earlier format is opened read-only, so that copying or checking it does not upgrade it.
+ */
+export async function openExistingStore(url: string, { keepFormat = false } = {}): Promise<Store> {
   const missing = new CairnError("not_found", {
     path: `The store ${showUrl(url)}`,
     hint: 'Check --store, --dir and the config. "cairnfs init" or a first write creates a store.',
@@ -22,11 +25,14 @@ export async function openExistingStore(url: string): Promise<Store> {
   const path = localPathOf(url);
   if (path !== undefined && !existsSync(path)) throw missing;
   const engine = await openEngine(url);
+  let readOnly: boolean;
   try {
-    if (engine.durable && !(await holdsStore(engine))) throw missing;
+    const format = await formatOf(engine);
+    if (engine.durable && !format) throw missing;
+    readOnly = keepFormat && format === "other";
   } catch (error) {
     await engine.close();
     throw error;
   }
-  return openStore(engine);
+  return openStore(engine, { readOnly });
 }

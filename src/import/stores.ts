@@ -22,9 +22,9 @@ export async function withStore<T>(
   }
 }
 
-/** A misspelt backup must not restore as an empty one. */
+/** A misspelt backup must not restore as an empty one, and an old one must stay as it is. */
 export function withSource<T>(given: StoreOrUrl, use: (store: Store) => Promise<T>): Promise<T> {
-  return withStore(given, use, openExistingStore);
+  return withStore(given, use, (url) => openExistingStore(url, { keepFormat: true }));
 }
 
 export function checkExists(path: string): void {

@@ -7,24 +7,21 @@ import { Committer, type Job } from "./commit/committer.ts";
 import { Guesses } from "./commit/guesses.ts";
 import { Lanes } from "./commit/lanes.ts";
 import { CommitQueue } from "./commit/queue.ts";
-import { refusingWrites } from "./commit/read-only.ts";
 import { Contest, Referee } from "./commit/right-of-way.ts";
 import { ContentReader } from "./content/reader.ts";
 import { keys, spaceOfRow } from "./format/keys.ts";
 import type { SpaceId } from "./format/names.ts";
 import { type ItemRecord, isLive, type JournalEvent, parseRecord } from "./format/records.ts";
 import { TICKS_PER_MS } from "./journal/order.ts";
-import { openFormat } from "./migration/open.ts";
+import { type FormatOptions, openFormat } from "./migration/open.ts";
 import { sweepExpired } from "./rows/expiry.ts";
 import { type PageOptions, scanPages } from "./scan.ts";
 import type { Actor, Space } from "./space.ts";
 import { type SpaceState, stateOf } from "./state.ts";
 
-export interface LedgerOptions {
+export interface LedgerOptions extends FormatOptions {
   /** The clock, in milliseconds since 1970. */
   now?: (() => number) | undefined;
-  /** Writes nothing: every change is refused, and reads are not journalled. */
-  readOnly?: boolean | undefined;
   /** The bound on its catalogs, contents and guesses together. */
   cacheBytes: number;
 }
@@ -51,8 +48,8 @@ export class Ledger {
   #closed = false;
 
   static async open(engine: Engine, options: LedgerOptions): Promise<Ledger> {
-    const { home } = await openFormat(engine, options.readOnly);
-    return new Ledger(options.readOnly ? refusingWrites(engine) : engine, home, options);
+    const opened = await openFormat(engine, options);
+    return new Ledger(opened.engine, opened.home, options);
   }
 
   private constructor(

@@ -46,7 +46,7 @@ export interface Authored {
   context?: Context | undefined;
 }
 
-export interface StoreOptions extends Pick<LedgerOptions, "now" | "readOnly">, EmbeddingOptions {
+export interface StoreOptions extends Pick<LedgerOptions, "now" | "readOnly" | "onMigration">, EmbeddingOptions {
   /** The bound on all in-process caches together. Default 256 MiB. */
   cacheBytes?: number | undefined;
 }
@@ -227,17 +227,20 @@ export class Store {
 
 /** Opens a store from a URL such as `sqlite:agent.db`, or on an engine. The store closes the engine. */
 export async function openStore(source: string | Engine | Promise<Engine>, options: StoreOptions = {}): Promise<Store> {
-  checkOptions(options, ["now", "readOnly", "cacheBytes", "embed", "embedModel"]);
+  checkOptions(options, ["now", "readOnly", "onMigration", "cacheBytes", "embed", "embedModel"]);
   checkEmbedding(options);
   const readOnly = checkFlag("readOnly", options.readOnly);
   const cacheBytes = checkCount("cacheBytes", options.cacheBytes, 1) ?? DEFAULT_CACHE_BYTES;
+  const { onMigration } = options;
+  if (onMigration !== undefined && typeof onMigration !== "function")
+    throw invalidArgument("onMigration must be a function.");
   if (readOnly && typeof source === "string") checkStoreExists(source);
   const engine = await (typeof source === "string" ? openEngine(source) : source);
   if (typeof engine?.commit !== "function")
     throw invalidArgument('openStore takes a URL, such as "sqlite:agent.db", or an engine.');
   try {
     const share = (eighths: number): number => Math.ceil((cacheBytes * eighths) / 8);
-    const ledger = await Ledger.open(engine, { now: options.now, readOnly, cacheBytes: share(5) });
+    const ledger = await Ledger.open(engine, { now: options.now, readOnly, onMigration, cacheBytes: share(5) });
     return new Store(ledger, openSearcher(ledger, { ...options, cacheBytes: share(3) }));
   } catch (error) {
     await engine.close();

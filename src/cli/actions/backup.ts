@@ -43,7 +43,7 @@ export async function backup(call: Invocation, [target]: [string]): Promise<void
   const url = asUrl(target);
   if (url.startsWith("memory:") || url === "sqlite::memory:")
     throw invalidArgument("A backup in memory keeps nothing.");
-  const session = await call.open();
+  const session = await call.open({ keepFormat: true });
   checkIsAnother(url, session);
   const { copyStore } = await import("../../import/index.ts");
   const report = await call.terminal.progress("Backing up", (tell) =>

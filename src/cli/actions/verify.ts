@@ -28,7 +28,7 @@ export async function verify(
   const saved = head === undefined ? undefined : readHead(head);
   // A head that has just been checked is safe to replace: the new one vouches for all that it did.
   if (saveHead) checkVacant(saveHead, overwrite || (head !== undefined && resolve(head) === resolve(saveHead)));
-  const { workspace } = await call.open();
+  const { workspace } = await call.open({ keepFormat: true });
   // Taken first, so that it holds nothing that the check has not covered.
   const present = saveHead && (await workspace.head());
   const result = await call.terminal.progress("Verifying", () => workspace.verify({ head: saved }));
