@@ -3,6 +3,7 @@ import { CairnError } from "../../core/errors.ts";
 import type { Commit, Engine } from "../../engines/engine.ts";
 import { isCountRow, isHeadRow, isItemRow, keys, spaceOfRow } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
+import { parseRecord, type SpaceRecord } from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
 import type { Lookup } from "./draft-rows.ts";
 import type { Guesses } from "./guesses.ts";
@@ -105,7 +106,7 @@ export class Committer {
         if (!commit || (await engine.commit(commit))) return this.#conclude(attempt, fetched);
 
         contest ??= new Contest(referee);
-        const { needs, fresh } = await this.#learnFromLoss(attempt, commit, wanted);
+        const { needs, fresh } = await this.#learnFromLoss(attempt, commit, fetched, wanted);
         // If it met another writer only in its lane, it has left that lane, and can go on at once.
         if (needs === "a lane") known = fresh;
         else if (!(await contest.lost(needs))) break;
@@ -183,6 +184,7 @@ export class Committer {
   async #learnFromLoss(
     { transaction }: Attempt,
     { checks }: Commit,
+    known: Known,
     wanted: Set<string>,
   ): Promise<{ needs: Needs | "a lane"; fresh: Known }> {
     const spares = new Map(Array.from(transaction.entered.keys(), (space) => [space, anyLaterLane()]));
@@ -197,11 +199,12 @@ export class Committer {
       const rows = own.filter((key) => key !== headKey && key !== spaceKey);
       if (transaction.held.has(space) && own.length > 0) needs.set(space, undefined);
       else if (rows.length > 0) needs.set(space, rows);
-      else if (own.includes(headKey)) hasMoved = true;
-      if (hasMoved && own.includes(headKey)) {
-        this.#parts.lanes.moveTo(space, spare);
-        wanted.add(this.#headKey(space));
-      }
+      // A hold changes every head, and is no reason to leave a lane.
+      const [before, after] = [known, fresh].map((values) => parseRecord<SpaceRecord>(values.get(spaceKey))?.holds);
+      if (!own.includes(headKey) || before !== after) continue;
+      this.#parts.lanes.moveTo(space, spare);
+      wanted.add(this.#headKey(space));
+      hasMoved = true;
     }
     return { needs: hasMoved && needs.size === 0 ? "a lane" : needs, fresh };
   }

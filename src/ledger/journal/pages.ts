@@ -36,12 +36,12 @@ export function cursorAt(heads: Iterable<[Lane, { seq: number }]> = []): Cursor 
   return new Map(Array.from(heads, ([lane, { seq }]) => [lane, seq]));
 }
 
-/** The pages that the space has gained since the cursor, lane by lane. It moves the cursor past each. */
+/** The pages that the space had gained since the cursor when it was called, lane by lane. It moves the cursor past each. */
 export async function* pagesAfter(ledger: Ledger, space: SpaceId, cursor: Cursor): AsyncGenerator<PlacedPage> {
   for (const [lane, head] of (await ledger.state(space))?.heads ?? []) {
     const seen = cursor.get(lane) ?? 0;
     if (head.seq <= seen) continue;
-    for await (const page of pagesFrom(ledger, space, { lane, seq: seen + 1 })) {
+    for await (const page of pagesIn(ledger, laneRange(space, lane, seen + 1, head.seq))) {
       cursor.set(lane, page.seq);
       yield page;
     }
