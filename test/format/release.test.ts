@@ -6,36 +6,17 @@ import { expect, test, vi } from "vitest";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { readSample } from "./release/dumps.ts";
-import {
-  ANN,
-  clock,
-  contentsOf,
-  embed,
-  HOUR_MS,
-  LARGE_TEXT,
-  OTHER_ANN,
-  recordOf,
-  WRITTEN_AT,
-  ZHANG,
-} from "./release/scenario.ts";
-import { describeSamples, EVERY_ROW, loadSample, plain } from "./release/support.ts";
+import { ANN, clock, embed, HOUR_MS, LARGE_TEXT, OTHER_ANN, WRITTEN_AT, ZHANG } from "./release/scenario.ts";
+import { describeSamples, EVERY_ROW, expectWhole, loadSample, SOUND } from "./release/support.ts";
 
-const SOUND = { ok: true, problems: [] };
 const partyOf = ({ tenantId, userId }) => ({ tenantId, userId });
-
-/** Later releases may add fields to an answer, but no entry may come, go or change. */
-async function expectWhole(workspace, { record, contents, head }) {
-  expect(plain(await recordOf(workspace))).toMatchObject(record);
-  expect(plain(await contentsOf(workspace))).toMatchObject(contents);
-  expect(await workspace.verify({ head })).toEqual(SOUND);
-}
 
 describeSamples((_, load) => {
   test("the sample has segments, vectors, intents, tickets and content of several chunks", async () => {
     const keys = (await (await (await load()).openEngine()).scan(EVERY_ROW)).map((row) => row.key);
     const count = (pattern) => keys.filter((key) => pattern.test(key)).length;
     expect(
-      [/^e.*~.+\+/s, /^e[^~]*$/, /^i/, /^k/, /^b.*a2$/s, /^x/, /^t/].map((pattern) => count(pattern) > 0),
+      [/^e.*~.+\+/s, /^e[^~]*$/, /^i/, /^k/, /^b.*a2$/s, /^x/, /^t/, /^m/].map((pattern) => count(pattern) > 0),
     ).not.toContain(false);
   });
 

@@ -5,7 +5,7 @@ export const ANN = { tenantId: "acme", userId: "ann", threadId: "t1" };
 /** The same ids in another tenant. */
 export const OTHER_ANN = { tenantId: "globex", userId: "ann", threadId: "t1" };
 export const ZHANG = { tenantId: "acme", userId: "张三", threadId: "t2" };
-const ERASED = { tenantId: "acme", userId: "erased", threadId: "t3" };
+export const ERASED = { tenantId: "acme", userId: "erased", threadId: "t3" };
 export const CALLERS = [ANN, OTHER_ANN, ZHANG];
 
 export const WRITTEN_AT = Date.UTC(2026, 0, 1);
@@ -47,6 +47,13 @@ const requestOf = (change) =>
     (error) => error.approvalId,
   );
 
+/** The workspace keeps one version of each file. */
+export async function fillWithPruning(workspace) {
+  const files = workspace.as({ ...ANN, runId: "pruned" });
+  for (const text of ["one", "two", "three"]) await files.write("/memories/pruned.md", text.repeat(200));
+  await workspace.gc();
+}
+
 /** The part that the sample backup has too. */
 export async function fillBeforeBackup({ createFileData }, workspace) {
   const { store, approvals } = workspace;
@@ -56,6 +63,8 @@ export async function fillBeforeBackup({ createFileData }, workspace) {
     await files.write("/memories/profile.md", `${name}\n${"Long enough to be a blob.\n".repeat(40)}mood: calm\n`);
     await files.edit("/memories/profile.md", "calm", "busy");
     await files.read("/memories/profile.md");
+    // This leaves a bookmark of what the thread has read.
+    await files.memory();
     await files.append("/shared/log", `${name} was here\n`);
     await files.write("/draft.md", `a draft of ${name}`);
     await files.write("/shared/locked/x", "").catch(() => {});
@@ -97,6 +106,15 @@ export async function fillBeforeBackup({ createFileData }, workspace) {
     })),
   );
   await workspace.as({ ...OTHER_ANN, runId: "searching" }).search("glacier", { path: "/shared" });
+}
+
+/** Someone who has no journal in the store that the backup was made from. */
+export const AUDITOR = { tenantId: "acme", userId: "auditor", threadId: "t4" };
+
+/** Reads inside a backup add to the callers' journals there. */
+export async function lookInside(backup, runId) {
+  for (const caller of [ZHANG, ERASED, AUDITOR]) await backup.as({ ...caller, runId }).read("/shared/log");
+  await backup.close();
 }
 
 export async function fillAfterBackup(workspace) {

@@ -1,17 +1,26 @@
 import * as library from "cairnfs";
-import { describe, onTestFinished } from "vitest";
+import { describe, expect, onTestFinished } from "vitest";
 import { openEngine } from "../../../src/engines/open.ts";
 import { scratchFolder } from "../../support/scratch.ts";
 import { describeServer } from "../../support/servers.ts";
 import { loadDump, readSample, unpackFolder } from "./dumps.ts";
-import { openWorkspace } from "./scenario.ts";
+import { contentsOf, openWorkspace, recordOf } from "./scenario.ts";
 
 export const EVERY_ROW = { from: "\x01", to: "\u{10FFFF}", limit: 100_000 };
 
 /** What is left of a value in JSON, as the samples' answers are. */
-export const plain = (value) => JSON.parse(JSON.stringify(value));
+const plain = (value) => JSON.parse(JSON.stringify(value));
 
-export async function closedAfterTest(opening) {
+export const SOUND = { ok: true, problems: [] };
+
+/** Later releases may add fields to an answer, but no entry may come, go or change. */
+export async function expectWhole(workspace, { record, contents, head }) {
+  expect(plain(await recordOf(workspace))).toMatchObject(record);
+  expect(plain(await contentsOf(workspace))).toMatchObject(contents);
+  expect(await workspace.verify({ head })).toEqual(SOUND);
+}
+
+async function closedAfterTest(opening) {
   const opened = await opening;
   onTestFinished(() => opened.close());
   return opened;

@@ -35,6 +35,9 @@ for (const [engine, { file, create, dump }] of Object.entries(DUMPS)) {
   const place = process.env[urlVariable(engine)] ?? scratch;
   const [url, disk] = [await create(place), mkdtempSync(join(scratch, "disk-"))];
   const now = scenario.clock(scenario.WRITTEN_AT);
+  const pruning = await scenario.openWorkspace(library, url, disk, { now, retention: { maxVersions: 1 } });
+  await scenario.fillWithPruning(pruning);
+  await pruning.close();
   const workspace = await scenario.openWorkspace(library, url, disk, { now });
   await scenario.fillBeforeBackup(library, workspace);
   const earlierHead = await workspace.head();
@@ -42,6 +45,11 @@ for (const [engine, { file, create, dump }] of Object.entries(DUMPS)) {
     const backup = create(place);
     await copyStore(workspace.store, backup);
     save("backup.db", await dump(backup));
+    // The second copy moves the first reads to chains of their own. The later reads are still in the callers' chains.
+    await scenario.lookInside(await scenario.openWorkspace(library, backup, disk, { now }), "looked-first");
+    await copyStore(workspace.store, backup);
+    await scenario.lookInside(await scenario.openWorkspace(library, backup, disk, { now }), "looked-last");
+    save("backup-that-was-read.db", await dump(backup));
   }
   await scenario.fillAfterBackup(workspace);
   const dying = await scenario.openWorkspace(library, dyingEngine(url), disk, { now });
