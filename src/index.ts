@@ -44,6 +44,7 @@ export type { HistoryEntry } from "./ledger/rows/history.ts";
 export type { Party, Quota } from "./ledger/space.ts";
 export type { Retention } from "./ledger/upkeep/retention.ts";
 export type { JournalHead, Problem, Verification } from "./ledger/upkeep/verify.ts";
+export { createFileData, type FileData } from "./ledger/values.ts";
 export type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery, Refreshing } from "./store/queries.ts";
 export {
   type Authored,
@@ -57,7 +58,6 @@ export {
   type Store,
   type StoreOptions,
 } from "./store/store.ts";
-export { createFileData, type FileData } from "./store/values.ts";
 export type { ApprovalQuery, ApprovalRequest, Approvals, Decision } from "./workspace/approvals/approvals.ts";
 export type { RequestStatus } from "./workspace/approvals/requests.ts";
 export type { Files, ReadOptions, ReadResult } from "./workspace/files.ts";

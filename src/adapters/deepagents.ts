@@ -3,8 +3,8 @@ import type { BackendProtocolV2, ExecuteResponse, FileInfo, FileOperationError, 
 import { checkOptions } from "../core/arguments.ts";
 import { CairnError, type ErrorCode, hasCode } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
+import { fileContentOf } from "../ledger/values.ts";
 import { checkShellOptions, execute, outputText, type ShellOptions } from "../shell/execute.ts";
-import { fileContentOf } from "../store/values.ts";
 import { errorText, MAX_RESULT_CHARS } from "../tools/tool.ts";
 import { hasNativeShell, realPathOf } from "../workspace/about-files.ts";
 import { type Files, filesWith } from "../workspace/files.ts";

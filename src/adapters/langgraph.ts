@@ -9,7 +9,7 @@ import {
 } from "@langchain/langgraph";
 import { checkCount, checkFlag, checkOptions, checkSeconds, checkString, isPlainObject } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
-import { checkFields, type Fields } from "../store/embedded-fields.ts";
+import { checkFields, type Fields } from "../indexes/fields/field-paths.ts";
 import { checkNamespace, type Item } from "../store/item.ts";
 import { changeFor } from "../store/operations.ts";
 import { Store } from "../store/store.ts";

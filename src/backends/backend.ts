@@ -1,6 +1,7 @@
 import type { Context, Identity } from "../core/context.ts";
 import { joinPaths, type Path, stripRoot } from "../core/path.ts";
 import { UTF8 } from "../core/text.ts";
+import type { Indexes } from "../indexes/indexes.ts";
 import type { Attributes, ChangeAction, Details, ItemRecord } from "../ledger/format/records.ts";
 import type { Literals } from "../ledger/format/signature.ts";
 import type { Ledger } from "../ledger/ledger.ts";
@@ -11,6 +12,7 @@ import type { PlainFiles } from "./mirror/plain.ts";
 /** What a backend is told about the caller it opens for. */
 export interface Scope {
   ledger: Ledger;
+  indexes: Indexes;
   context: Context;
   identity: Identity;
   /** Where the route is in the tree. */

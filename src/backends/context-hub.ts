@@ -1,5 +1,5 @@
+import { randomUUID } from "node:crypto";
 import type { ClientConfig } from "langsmith";
-import { LRUCache } from "lru-cache";
 import { checkOptions } from "../core/arguments.ts";
 import { fillTemplate, placeholdersIn } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
@@ -22,7 +22,6 @@ export interface ContextHubBackendOptions extends BackendOptions {
 }
 
 const IDENTIFIER = /^(?:(?<owner>[\w-]+)\/)?(?<name>[a-z](?:[a-z0-9_-]|\{\w+\})*)(?::(?<version>[\w.-]+))?$/;
-const REPOS_KEPT = 64;
 
 /** A name has only lower-case letters, digits, `-` and `_`, and two ids must never share one. */
 function asRepoName(id: string): string {
@@ -56,8 +55,7 @@ export class ContextHubBackend extends PlainBackend {
   protected readonly lifetime = "Text files in a shared repository. They last, and people can open and change them.";
   readonly #repo: string;
   readonly #client: HubClient;
-  readonly #signatures = new SignatureCache();
-  readonly #repos = new LRUCache<string, HubFiles>({ max: REPOS_KEPT });
+  readonly #id = randomUUID();
 
   constructor(options: ContextHubBackendOptions) {
     const parts = typeof options?.repo === "string" ? IDENTIFIER.exec(options.repo)?.groups : undefined;
@@ -76,10 +74,12 @@ export class ContextHubBackend extends PlainBackend {
     this.#client = client ?? ownClient(clientOptions);
   }
 
-  protected locate({ identity }: Scope): PlainLocation {
+  protected locate({ ledger: { cache }, identity }: Scope): PlainLocation {
     const id = fillTemplate(this.#repo, identity, asRepoName);
-    const files = this.#repos.get(id) ?? new HubFiles(this.#client, id, this.#signatures);
-    this.#repos.set(id, files);
+    const repos = cache.section("derived", `repo ${this.#id}`, ({ bytes }: HubFiles) => bytes);
+    const keep = (files: HubFiles): void => repos.set(id, files);
+    const files = repos.get(id) ?? new HubFiles(this.#client, id, new SignatureCache(cache, this.#id), keep);
+    keep(files);
     return { id, files };
   }
 }

@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import type { S3Client, S3ClientConfig } from "@aws-sdk/client-s3";
 import { checkCount, checkOptions, checkString } from "../core/arguments.ts";
 import { fillTemplate, placeholdersIn } from "../core/context.ts";
@@ -53,7 +54,7 @@ export class S3Backend extends PlainBackend {
   readonly #bucket: Bucket;
   readonly #bucketName: string;
   readonly #prefix: string;
-  readonly #signatures = this.encoding === UTF8 ? new SignatureCache() : undefined;
+  readonly #id = randomUUID();
 
   constructor(options: S3BackendOptions) {
     if (typeof options?.bucket !== "string" || !/^(?:arn:.+|[^/:]+)$/.test(options.bucket)) {
@@ -85,8 +86,9 @@ export class S3Backend extends PlainBackend {
     this.place = `s3:${bucket}/${this.#prefix}`;
   }
 
-  protected locate({ identity }: Scope): PlainLocation {
+  protected locate({ ledger, identity }: Scope): PlainLocation {
     const prefix = fillTemplate(this.#prefix, identity, asKeyName);
-    return { id: `${this.#bucketName}/${prefix}`, files: new S3Files(this.#bucket, prefix, this.#signatures) };
+    const signatures = this.encoding === UTF8 ? new SignatureCache(ledger.cache, this.#id) : undefined;
+    return { id: `${this.#bucketName}/${prefix}`, files: new S3Files(this.#bucket, prefix, signatures) };
   }
 }

@@ -1,5 +1,5 @@
-import { showUrl } from "../config/store-url.ts";
 import { CairnError, type ErrorCode, systemCode } from "../core/errors.ts";
+import { showUrl } from "../store/store-url.ts";
 
 export const EXIT = {
   ok: 0,

@@ -1,9 +1,9 @@
-import { parseJson } from "../config/json.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import type { Context } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Details } from "../ledger/format/records.ts";
 import { checkNamespace } from "../store/item.ts";
+import { parseJson } from "../text/json.ts";
 import { safeJson, safeLine } from "./escapes.ts";
 import type { Colour, Line, Span } from "./terminal.ts";
 

@@ -1,10 +1,10 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
 import { REMOTE } from "../config/default-routes.ts";
-import { parseJson } from "../config/json.ts";
 import { isPlainObject } from "../core/arguments.ts";
 import { type Context, parseContext } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
+import { parseJson } from "../text/json.ts";
 
 const TOKEN = /^[!-~]{16,}$/;
 

@@ -3,10 +3,10 @@ import { basename, join } from "node:path";
 import { isPlainObject } from "../core/arguments.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { decode, UTF8 } from "../core/text.ts";
+import { parseJson } from "../text/json.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import type { Config } from "./config.ts";
 import { evaluateModule } from "./evaluate.ts";
-import { parseJson } from "./json.ts";
 
 const NAMES = ["ts", "mts", "js", "mjs", "json"].map((extension) => `cairnfs.config.${extension}`);
 

@@ -10,9 +10,9 @@ import type { Context } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { resolveStoreUrl } from "../engines/open.ts";
 import { openStore, type Store } from "../store/store.ts";
+import { openExistingStore } from "../store/store-url.ts";
 import { Workspace, type WorkspaceOptions } from "../workspace/workspace.ts";
 import { DEFAULT_ROUTES } from "./default-routes.ts";
-import { openExistingStore } from "./store-url.ts";
 
 /** A backend as plain data, for JSON. */
 export type BackendSpec =

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
-import { openExistingStore } from "../config/store-url.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { resolveStoreUrl } from "../engines/open.ts";
 import { openStore, Store } from "../store/store.ts";
+import { openExistingStore } from "../store/store-url.ts";
 
 /** A store that is given by its URL is opened for the call, and closed after it. */
 export type StoreOrUrl = Store | string;

@@ -1,10 +1,11 @@
 // Turns what other stores wrote into values of ours.
-import { parseExactJson } from "../config/json.ts";
+
 import { isPlainObject } from "../core/arguments.ts";
 import { tryParsePath } from "../core/path.ts";
 import { tryDecode } from "../core/text.ts";
 import { isoTime } from "../ledger/format/records.ts";
-import { contentOfValue, fileBytesOf } from "../store/values.ts";
+import { contentOfValue, fileBytesOf } from "../ledger/values.ts";
+import { parseExactJson } from "../text/json.ts";
 import type { SourceItem } from "./items.ts";
 
 const LAST_TIME = Date.UTC(9999, 11, 31, 23, 59, 59, 999);

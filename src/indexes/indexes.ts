@@ -1,24 +1,22 @@
 import { checkString } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { DerivedCache } from "./cache.ts";
-import { Tables } from "./fields/field-index.ts";
-import { type EmbeddingOptions, Vectors } from "./vectors/vectors.ts";
-import { Shelves } from "./words/visible-docs.ts";
+import { FieldIndex } from "./fields/field-index.ts";
+import { PathIndexes } from "./paths/path-indexes.ts";
+import { type EmbeddingOptions, openVectors, type Vectors } from "./vectors/vectors.ts";
+import { WordIndex } from "./words/visible-docs.ts";
 
-/** What the searches of one store share. */
-export interface Searcher {
+/** What one store has worked out from its items, to answer searches. Each part keeps its data in the ledger's cache. */
+export interface Indexes {
   ledger: Ledger;
-  cache: DerivedCache;
-  tables: Tables;
-  shelves: Shelves;
+  paths: PathIndexes;
+  fields: FieldIndex;
+  words: WordIndex;
   /** Absent without an embedding function. */
   vectors: Vectors | undefined;
 }
 
 export const DEFAULT_HITS = 10;
-
-const searchers = new WeakMap<Ledger, Searcher>();
 
 export function checkEmbedding({ embed, embedModel }: EmbeddingOptions): void {
   if (embed !== undefined && typeof embed !== "function")
@@ -32,19 +30,7 @@ export function checkQuery(query: unknown): string {
   return query as string;
 }
 
-export function openSearcher(
-  ledger: Ledger,
-  { cacheBytes, embed, embedModel }: EmbeddingOptions & { cacheBytes: number },
-): Searcher {
-  const cache = new DerivedCache(ledger, cacheBytes);
-  const tables = new Tables(ledger, cache);
-  const vectors = embed && new Vectors(ledger, cache, embed, embedModel);
-  const searcher = { ledger, cache, tables, shelves: new Shelves(cache), vectors };
-  searchers.set(ledger, searcher);
-  return searcher;
-}
-
-/** Every ledger is opened by a store, which opens its searcher too. */
-export function searcherOf(ledger: Ledger): Searcher {
-  return searchers.get(ledger) as Searcher;
+export function openIndexes(ledger: Ledger, embedding: EmbeddingOptions): Indexes {
+  const [paths, fields, words] = [new PathIndexes(ledger), new FieldIndex(ledger), new WordIndex(ledger)];
+  return { ledger, paths, fields, words, vectors: openVectors(ledger, embedding) };
 }

@@ -1,7 +1,7 @@
 const OFFERS_PER_ROUND = 1024;
 
 /** Keeps the first `count` of all that it is offered, in memory that follows `count` and not the number of offers. */
-export class Best<T> {
+export class TopK<T> {
   readonly #count: number;
   readonly #compare: (a: T, b: T) => number;
   readonly #kept: T[] = [];

@@ -1,6 +1,6 @@
+import type { Cache } from "../core/cache.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import type { Engine, Range, Row } from "../engines/engine.ts";
-import { Catalogs } from "../indexes/paths/path-indexes.ts";
 import { ActivityLog } from "./commit/activity-log.ts";
 import { applyChanges, type Change, readsOf } from "./commit/change.ts";
 import { Committer, type Job } from "./commit/committer.ts";
@@ -22,11 +22,10 @@ import { type SpaceState, stateOf } from "./state.ts";
 export interface LedgerOptions extends FormatOptions {
   /** The clock, in milliseconds since 1970. */
   now?: (() => number) | undefined;
-  /** The bound on its catalogs, contents and guesses together. */
-  cacheBytes: number;
+  cache: Cache;
 }
 
-export type Unstamped = Omit<JournalEvent, "at" | "tick">;
+export type UntimedEvent = Omit<JournalEvent, "at" | "tick">;
 
 /** Versioned items and their journal on one engine. The store and the workspace are both built on it. */
 export class Ledger {
@@ -35,7 +34,8 @@ export class Ledger {
   readonly durable: boolean;
   readonly hostPaths: readonly string[];
   readonly contents: ContentReader;
-  readonly catalogs: Catalogs;
+  /** Shared with the indexes, so that an erasure clears what they hold too. */
+  readonly cache: Cache;
   /** Only if the engine can commit on them. */
   readonly guesses: Guesses | undefined;
   readonly lanes: Lanes;
@@ -55,7 +55,7 @@ export class Ledger {
   private constructor(
     engine: Engine,
     home: string | undefined,
-    { now = Date.now, readOnly = false, cacheBytes }: LedgerOptions,
+    { now = Date.now, readOnly = false, cache }: LedgerOptions,
   ) {
     this.now = () => {
       const at = now();
@@ -66,8 +66,8 @@ export class Ledger {
     this.durable = engine.durable;
     this.hostPaths = engine.hostPaths ?? [];
     this.#engine = engine;
-    const part = (thirtieths: number): number => Math.ceil((cacheBytes * thirtieths) / 30);
-    this.guesses = engine.commitOnGuesses && new Guesses(part(1));
+    this.cache = cache;
+    this.guesses = engine.commitOnGuesses && new Guesses(cache);
     this.lanes = new Lanes(home);
     this.#referee = new Referee(engine);
     const committer = new Committer({
@@ -79,8 +79,7 @@ export class Ledger {
     });
     this.#queue = new CommitQueue(committer, engine.singleWriter);
     this.#activity = new ActivityLog(this.#queue);
-    this.contents = new ContentReader(this, part(6));
-    this.catalogs = new Catalogs(this, part(23));
+    this.contents = new ContentReader(this, cache);
   }
 
   #checkOpen(): void {
@@ -145,17 +144,18 @@ export class Ledger {
     return this.#tick++;
   }
 
-  stamp(event: Unstamped, at = this.now()): JournalEvent {
+  /** Adds the time, and a tick that orders the events of one millisecond. */
+  withTime(event: UntimedEvent, at = this.now()): JournalEvent {
     return Object.assign(event, { at, tick: this.nextTick() });
   }
 
   /** Journals what changed nothing. It is durable by the run's next change, a short timer, or `close`. */
-  note(actor: Actor, events: readonly Unstamped[]): Promise<void> | undefined {
+  note(actor: Actor, events: readonly UntimedEvent[]): Promise<void> | undefined {
     if (this.readOnly) return undefined;
     const at = this.now();
     return this.#activity.record(
       actor,
-      events.map((event) => this.stamp(event, at)),
+      events.map((event) => this.withTime(event, at)),
     );
   }
 

@@ -5,7 +5,7 @@ import { parseSpaceId } from "../ledger/format/names.ts";
 import { type ItemRecord, isoTime } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type LoadedItem, type StoredItem, withContent } from "../ledger/rows/items.ts";
-import { valueOfContent } from "./values.ts";
+import { valueOfContent } from "../ledger/values.ts";
 
 /** Labels are any strings, compared exactly. */
 export type Namespace = readonly string[];

@@ -1,7 +1,7 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import { parseSpaceId, spacePrefix } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { countLive, headsBeneath } from "../ledger/rows/items.ts";
+import { countLive, namespacesBeneath } from "../ledger/rows/items.ts";
 import { checkNamespace } from "./item.ts";
 import type { NamespaceQuery } from "./queries.ts";
 
@@ -12,13 +12,13 @@ export async function listNamespaces(ledger: Ledger, request: NamespaceQuery): P
   const offset = checkCount("offset", request.offset) ?? 0;
   const end = offset + (checkCount("limit", request.limit) ?? Infinity);
   const found = new Map<string, string[]>();
-  for await (const heads of headsBeneath(ledger, checkNamespace(request.prefix ?? []))) {
-    for (const spaceHead of heads) {
-      const { namespace } = parseSpaceId(spaceHead.space);
+  for await (const spaces of namespacesBeneath(ledger, checkNamespace(request.prefix ?? []))) {
+    for (const stated of spaces) {
+      const { namespace } = parseSpaceId(stated.space);
       if (!suffix.every((label, index) => namespace.at(index - suffix.length) === label)) continue;
       const shown = namespace.slice(0, maxDepth);
       const id = spacePrefix("store", shown);
-      if (!found.has(id) && (await countLive(ledger, spaceHead)) > 0) found.set(id, shown);
+      if (!found.has(id) && (await countLive(ledger, stated)) > 0) found.set(id, shown);
     }
     if (found.size >= end) break;
   }

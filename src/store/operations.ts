@@ -1,13 +1,13 @@
 // A caller's gets, puts and deletes, checked and turned into the ledger's changes.
 import { checkFlag, checkIfVersion, checkSeconds } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
+import { checkFields } from "../indexes/fields/field-paths.ts";
 import type { Change } from "../ledger/commit/change.ts";
 import { checkKeyLength, type SpaceId, spaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { expiryAfter } from "../ledger/rows/expiry.ts";
-import { checkFields } from "./embedded-fields.ts";
+import { contentOfValue } from "../ledger/values.ts";
 import { checkNamespace, type Item, type Namespace } from "./item.ts";
-import { contentOfValue } from "./values.ts";
 
 export interface DeleteOptions {
   /** Fail with `conflict` unless the item is at this version. `null`: unless it does not exist. */

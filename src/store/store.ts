@@ -1,31 +1,26 @@
 import { checkCount, checkFlag, checkOptions } from "../core/arguments.ts";
+import { Cache } from "../core/cache.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { type Context, journalledContext, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import type { Engine } from "../engines/engine.ts";
 import { checkStoreExists, openEngine } from "../engines/open.ts";
+import { checkFields } from "../indexes/fields/field-paths.ts";
 import { selectSorted, storedOf } from "../indexes/fields/selection.ts";
-import {
-  checkEmbedding,
-  checkQuery,
-  DEFAULT_HITS,
-  openSearcher,
-  type Searcher,
-  searcherOf,
-} from "../indexes/indexes.ts";
-import { type EmbeddingOptions, Vectors } from "../indexes/vectors/vectors.ts";
+import { checkEmbedding, checkQuery, DEFAULT_HITS, type Indexes, openIndexes } from "../indexes/indexes.ts";
+import { textOfValue } from "../indexes/item-text.ts";
+import { rankItems } from "../indexes/rank-items.ts";
+import { type EmbeddingOptions, openVectors } from "../indexes/vectors/vectors.ts";
 import type { Blend } from "../indexes/words/ranking.ts";
 import type { Snippet } from "../indexes/words/snippet.ts";
 import type { Change } from "../ledger/commit/change.ts";
 import { spacePrefix } from "../ledger/format/names.ts";
 import { Ledger, type LedgerOptions } from "../ledger/ledger.ts";
-import { countLive, headsBeneath, itemsBeneath, type LoadedItem, withContent } from "../ledger/rows/items.ts";
+import { countLive, itemsBeneath, type LoadedItem, namespacesBeneath, withContent } from "../ledger/rows/items.ts";
 import { renewed } from "../ledger/rows/renewal.ts";
 import { Actor } from "../ledger/space.ts";
 import { runBatch } from "./batch.ts";
-import { checkFields } from "./embedded-fields.ts";
 import { checkNamespace, type Item, itemOf, itemOfLoaded, loadPage, type Namespace } from "./item.ts";
-import { textOfValue } from "./item-text.ts";
 import { listNamespaces } from "./namespace-list.ts";
 import {
   changeFor,
@@ -36,7 +31,6 @@ import {
   type PutOptions,
 } from "./operations.ts";
 import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery, Refreshing } from "./queries.ts";
-import { rankItems } from "./rank.ts";
 
 export type { Item, Namespace } from "./item.ts";
 export type { DeleteOptions, Operation, OperationResult, PutOptions } from "./operations.ts";
@@ -64,23 +58,23 @@ const refreshes = ({ refresh = true }: Refreshing): boolean => checkFlag("refres
 export class Store {
   /** @internal */
   readonly ledger: Ledger;
-  readonly #searcher: Searcher;
+  /** @internal */
+  readonly indexes: Indexes;
 
   /** @internal Use `openStore`. */
-  constructor(ledger: Ledger, searcher: Searcher = searcherOf(ledger)) {
-    this.ledger = ledger;
-    this.#searcher = searcher;
+  constructor(indexes: Indexes) {
+    this.ledger = indexes.ledger;
+    this.indexes = indexes;
   }
 
   /** @internal The same items and caches, ranked with another model. */
-  withEmbedding({ embed, embedModel }: EmbeddingOptions): Store {
-    const vectors = embed && new Vectors(this.ledger, this.#searcher.cache, embed, embedModel);
-    return new Store(this.ledger, { ...this.#searcher, vectors });
+  withEmbedding(embedding: EmbeddingOptions): Store {
+    return new Store({ ...this.indexes, vectors: openVectors(this.ledger, embedding) });
   }
 
   /** @internal */
   get hasEmbeddings(): boolean {
-    return this.#searcher.vectors !== undefined;
+    return this.indexes.vectors !== undefined;
   }
 
   async get<Value = Record<string, unknown>>(
@@ -136,7 +130,7 @@ export class Store {
     const limit = checkCount("limit", request.limit) ?? DEFAULT_PAGE_ITEMS;
     const { page, total, loaded } = await loadPage(this.ledger, async () => {
       const selection = { ...request, namespace };
-      const { first, total } = await selectSorted(this.#searcher.tables, this.ledger.now(), selection, offset + limit);
+      const { first, total } = await selectSorted(this.indexes.fields, this.ledger.now(), selection, offset + limit);
       return { page: first.slice(offset).map(storedOf), total };
     });
     const items = (await this.#asRead<Value>(loaded, request)).filter((item) => item !== undefined);
@@ -159,7 +153,7 @@ export class Store {
     const limit = checkCount("limit", request.limit) ?? DEFAULT_HITS;
     const [query, fields] = [checkQuery(request.query), checkFields("fields", request.fields ?? ["$"])];
     const { page, first, total, snippets, loaded } = await loadPage(this.ledger, async () => {
-      const ranking = await rankItems(this.#searcher, query, selection, fields, offset + limit, blend);
+      const ranking = await rankItems(this.indexes, query, selection, fields, offset + limit, blend);
       return { ...ranking, page: ranking.first.slice(offset).map(({ doc }) => storedOf(doc)) };
     });
     const items: RankedItem<Value>[] = [];
@@ -200,8 +194,8 @@ export class Store {
   /** The number of items beneath the prefix. It reads none of them. */
   async count(prefix: Namespace = []): Promise<number> {
     let count = 0;
-    for await (const heads of headsBeneath(this.ledger, checkNamespace(prefix)))
-      for (const spaceHead of heads) count += await countLive(this.ledger, spaceHead);
+    for await (const spaces of namespacesBeneath(this.ledger, checkNamespace(prefix)))
+      for (const stated of spaces) count += await countLive(this.ledger, stated);
     return count;
   }
 
@@ -239,9 +233,8 @@ export async function openStore(source: string | Engine | Promise<Engine>, optio
   if (typeof engine?.commit !== "function")
     throw invalidArgument('openStore takes a URL, such as "sqlite:agent.db", or an engine.');
   try {
-    const share = (eighths: number): number => Math.ceil((cacheBytes * eighths) / 8);
-    const ledger = await Ledger.open(engine, { now: options.now, readOnly, onMigration, cacheBytes: share(5) });
-    return new Store(ledger, openSearcher(ledger, { ...options, cacheBytes: share(3) }));
+    const ledger = await Ledger.open(engine, { now: options.now, readOnly, cache: new Cache(cacheBytes) });
+    return new Store(openIndexes(ledger, options));
   } catch (error) {
     await engine.close();
     throw error;

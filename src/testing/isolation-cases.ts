@@ -4,7 +4,7 @@ import { CompositeBackend } from "../backends/composite.ts";
 import { StateBackend } from "../backends/store/state-backend.ts";
 import { StoreBackend } from "../backends/store/store-backend.ts";
 import { fingerprint, sha256 } from "../core/hash.ts";
-import { createFileData } from "../store/values.ts";
+import { createFileData } from "../ledger/values.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import {
   CALLER,

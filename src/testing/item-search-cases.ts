@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import type { Filter } from "../indexes/fields/filter.ts";
+import { createFileData } from "../ledger/values.ts";
 import type { ItemQuery } from "../store/queries.ts";
 import type { Item, Store } from "../store/store.ts";
-import { createFileData } from "../store/values.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { CALLER, type Fixtures, failure, testClock, times } from "./fixtures.ts";
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { LIMITS } from "../core/limits.ts";
-import { createFileData } from "../store/values.ts";
+import { createFileData } from "../ledger/values.ts";
 import { type Fixtures, failure, testClock, times } from "./fixtures.ts";
 import { itemSearchCases } from "./item-search-cases.ts";
 

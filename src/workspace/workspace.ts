@@ -49,7 +49,13 @@ export class Workspace {
     const { store, backend, rules = [], retention = {} } = options;
     const { routes } = backend instanceof CompositeBackend ? backend : new CompositeBackend({ default: backend });
     this.store = store;
-    this.#setup = { ledger: store.ledger, routes, rules: compileRules(rules), fileTurns: new KeyedQueue() };
+    this.#setup = {
+      ledger: store.ledger,
+      indexes: store.indexes,
+      routes,
+      rules: compileRules(rules),
+      fileTurns: new KeyedQueue(),
+    };
     checkNativeShell(this.#setup, rules);
     this.#retention = checkRetention(retention);
     this.approvals = new Approvals(this.#setup);

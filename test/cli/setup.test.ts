@@ -6,7 +6,7 @@ import { FILE_COMMANDS } from "../../src/cli/commands/files.ts";
 import { RECORD_COMMANDS } from "../../src/cli/commands/record.ts";
 import { STORE_COMMANDS } from "../../src/cli/commands/store.ts";
 import { EXIT } from "../../src/cli/failure.ts";
-import { showUrl } from "../../src/config/store-url.ts";
+import { showUrl } from "../../src/store/store-url.ts";
 import { inProject } from "../support/processes.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { project, run } from "./support.ts";

@@ -141,7 +141,7 @@ test("an item that is replaced while its page is read is not given under a filte
   const { reader, writer, watch } = await twoProcesses();
   const uncached = await open(reader.store.ledger.engine);
   await uncached.store.search({ query: "old" });
-  uncached.store.ledger.contents.clear();
+  uncached.store.ledger.cache.clear();
   watch.once("b", () => rewrite(writer));
   expect(await uncached.store.search({ query: "old" })).toMatchObject({ items: [], total: 0 });
 });

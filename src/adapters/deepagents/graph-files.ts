@@ -4,7 +4,7 @@ import type { PlainChange, PlainFile, PlainFiles } from "../../backends/mirror/p
 import { KeyedQueue } from "../../core/concurrency.ts";
 import { type Path, tryParsePath } from "../../core/path.ts";
 import { asBuffer } from "../../core/text.ts";
-import { fileBytesOf, fileContentOf } from "../../store/values.ts";
+import { fileBytesOf, fileContentOf } from "../../ledger/values.ts";
 
 /** deepagents' `files` channel. In an update, `null` deletes. */
 export type StateFiles = Record<string, StateFile | null>;

@@ -43,6 +43,7 @@ const RECEIPTS = ".cairnfs-commits";
 const MAX_RECEIPTS = 64;
 /** The only file of a first commit, which has no parent to be checked against and so may land on top of later ones. */
 const MARKER = ".cairnfs-created";
+const OVERHEAD_BYTES = 500;
 
 export const statusOf = (error: unknown): unknown => (error as { status?: unknown } | null)?.status;
 
@@ -82,18 +83,22 @@ function treeOf({ commit_hash, files }: Partial<Pulled>, before: Tree | undefine
 
 /** One agent repository. Every call sees the newest commit, and every change is one commit on top of it. */
 export class HubFiles extends PathMapFiles<HubEntry> implements PlainFiles {
+  /** An estimate of the memory that it holds. */
+  bytes = OVERHEAD_BYTES;
   readonly #client: HubClient;
   readonly #identifier: string;
   readonly #signatures: SignatureCache;
+  readonly #onResize: (files: HubFiles) => void;
   readonly #turns = new KeyedQueue();
   #nextPull: Promise<Tree> | undefined;
   #latest: Tree | undefined;
 
-  constructor(client: HubClient, identifier: string, signatures: SignatureCache) {
+  constructor(client: HubClient, identifier: string, signatures: SignatureCache, onResize: (files: HubFiles) => void) {
     super();
     this.#client = client;
     this.#identifier = identifier;
     this.#signatures = signatures;
+    this.#onResize = onResize;
   }
 
   get #isPinned(): boolean {
@@ -106,8 +111,12 @@ export class HubFiles extends PathMapFiles<HubEntry> implements PlainFiles {
       await nextTurn();
       this.#nextPull = undefined;
       const pulled = await this.#fetch();
-      if (!this.#latest?.commit || this.#latest.commit !== pulled.commit_hash)
-        this.#latest = treeOf(pulled, this.#latest);
+      if (this.#latest?.commit && this.#latest.commit === pulled.commit_hash) return this.#latest;
+      this.#latest = treeOf(pulled, this.#latest);
+      // Each file is held as text, and as bytes once it has been read.
+      const sizes = this.#latest.files.values().map(({ content }) => OVERHEAD_BYTES + content.length * 2);
+      this.bytes = sizes.reduce((sum, size) => sum + size, OVERHEAD_BYTES);
+      this.#onResize(this);
       return this.#latest;
     });
     return this.#nextPull;

@@ -8,7 +8,7 @@ import { twinDepth } from "../../core/spelling.ts";
 import { versionConflict } from "../../ledger/commit/change.ts";
 import { checkWithinQuota } from "../../ledger/commit/quota.ts";
 import type { ItemRecord } from "../../ledger/format/records.ts";
-import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
+import type { Ledger, UntimedEvent } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
 import { type Announced, MAX_APPEND_IN_PLACE_BYTES } from "../../ledger/rows/intents.ts";
 import type { Actor, Quota } from "../../ledger/space.ts";
@@ -203,7 +203,7 @@ export class MirroredCommit {
   async #journalOthers(steps: readonly Step[]): Promise<void> {
     if (steps.length === 0) return;
     const { ledger } = this.#site;
-    const events = steps.map((step): Unstamped => {
+    const events = steps.map((step): UntimedEvent => {
       const created = isDeletion(step) ? undefined : true;
       return { ...step.details, action: step.action, path: step.path, space: this.#volume.space.id, created };
     });

@@ -37,7 +37,7 @@ export class StateBackend implements Backend {
     this.#quota = checkQuota(options.quota);
   }
 
-  open({ ledger, context, identity, graphFiles }: Scope): Volume {
+  open({ ledger, indexes, context, identity, graphFiles }: Scope): Volume {
     // A graph without a thread has no checkpointer, so its files last as long as the run.
     const { stored, graph } = threadSpaces(
       context,
@@ -52,6 +52,11 @@ export class StateBackend implements Backend {
       ttlSeconds: this.#ttlSeconds,
     };
     if (graphFiles) return new MirroredVolume({ ...common, space: graph, files: graphFiles, quota: this.#quota });
-    return new StoreVolume({ ...common, space: { ...stored, quota: this.#quota }, olderHistory: graph });
+    return new StoreVolume({
+      ...common,
+      paths: indexes.paths,
+      space: { ...stored, quota: this.#quota },
+      olderHistory: graph,
+    });
   }
 }

@@ -53,13 +53,14 @@ export class StoreBackend implements Backend {
   }
 
   open(scope: Scope): Volume {
-    const { ledger, identity, root } = scope;
+    const { ledger, indexes, identity, root } = scope;
     const labelsFor: NamesFor = ({ identity }) => checkLabels(this.#namespaceFor(identity));
     const id = spaceId("store", labelsFor(scope));
     const stated = this.#ownedBy && statedOwner(this.#ownedBy, identity);
     const space = ownedSpace(id, () => stated ?? probedOwner(scope, labelsFor), this.#quota);
     return new StoreVolume({
       ledger,
+      paths: indexes.paths,
       space,
       root,
       kind: "store",

@@ -3,7 +3,8 @@ import { CairnError } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { asSegment, childToward, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../../core/path.ts";
 import { UTF8 } from "../../core/text.ts";
-import type { CatalogEntry } from "../../indexes/paths/path-index.ts";
+import type { PathEntry } from "../../indexes/paths/path-index.ts";
+import type { PathIndexes } from "../../indexes/paths/path-indexes.ts";
 import type { Change } from "../../ledger/commit/change.ts";
 import { beneathFile } from "../../ledger/commit/directories.ts";
 import { newContent } from "../../ledger/content/new-content.ts";
@@ -14,7 +15,7 @@ import { expiryAfter, sweepExpired } from "../../ledger/rows/expiry.ts";
 import { renewed } from "../../ledger/rows/renewal.ts";
 import { entriesOf, hasDirectory, looseItemsOf, presenceOf, type TreeEntry } from "../../ledger/rows/tree.ts";
 import type { Actor, Space } from "../../ledger/space.ts";
-import { shapeAfterChange } from "../../store/values.ts";
+import { shapeAfterChange } from "../../ledger/values.ts";
 import type {
   Candidate,
   EntryType,
@@ -37,6 +38,7 @@ import { KeptBytes, type Loaded, withBytes } from "../kept-bytes.ts";
 
 export interface StoreVolumeOptions extends VolumeOptions {
   ledger: Ledger;
+  paths: PathIndexes;
   olderHistory?: Space | undefined;
   ttlSeconds?: number | undefined;
 }
@@ -74,12 +76,14 @@ const listedFile = (path: Path, item: ItemRecord): Listed => ({
 export class StoreVolume extends Volume {
   override readonly olderHistory: Space | undefined;
   readonly #ledger: Ledger;
+  readonly #paths: PathIndexes;
   readonly #ttlSeconds: number | undefined;
 
   constructor(options: StoreVolumeOptions) {
     super(options, { inStore: true, indexed: true });
     this.olderHistory = options.olderHistory;
     this.#ledger = options.ledger;
+    this.#paths = options.paths;
     this.#ttlSeconds = options.ttlSeconds;
   }
 
@@ -167,7 +171,7 @@ export class StoreVolume extends Volume {
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
-    const entries = await this.#ledger.catalogs.entries(this.space.id, stripRoot(directory, this.root));
+    const entries = await this.#paths.entries(this.space.id, stripRoot(directory, this.root));
     return this.#select(entries, entries, query, (path, { key, item }) =>
       // Looking at an item with a sliding expiry renews it, which a walk must leave to `stat`.
       query.everything && !item.shape?.slidingSeconds
@@ -179,12 +183,11 @@ export class StoreVolume extends Volume {
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
     const indexed = this.encoding === UTF8;
     const inner = stripRoot(directory, this.root);
-    const { catalogs } = this.#ledger;
     // Signatures are read only if they can rule a file out.
     const narrows = indexed && query.literals.every((strings) => strings.length > 0);
     const { rivals, possible } = narrows
-      ? await catalogs.search(this.space.id, inner, query.literals)
-      : await catalogs.entries(this.space.id, inner).then((all) => ({ rivals: all, possible: all }));
+      ? await this.#paths.search(this.space.id, inner, query.literals)
+      : await this.#paths.entries(this.space.id, inner).then((all) => ({ rivals: all, possible: all }));
     return this.#select(rivals, possible, query, (path, { key, item }) => ({
       path,
       binary: indexed && item.binary,
@@ -193,10 +196,10 @@ export class StoreVolume extends Volume {
   }
 
   async #select<T>(
-    rivals: readonly CatalogEntry[],
-    from: readonly CatalogEntry[],
+    rivals: readonly PathEntry[],
+    from: readonly PathEntry[],
     query: WalkQuery,
-    make: (path: Path, entry: CatalogEntry) => T,
+    make: (path: Path, entry: PathEntry) => T,
   ): Promise<T[]> {
     const now = this.#ledger.now();
     const selected: T[] = [];

@@ -1,8 +1,8 @@
 import { existsSync, realpathSync } from "node:fs";
-import { showUrl } from "../../config/store-url.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { asStoreUrl, localPathOf, resolveStoreUrl } from "../../engines/open.ts";
 import type { CopyReport, ImportFromOptions, ImportReport } from "../../import/index.ts";
+import { showUrl } from "../../store/store-url.ts";
 import { EXIT } from "../failure.ts";
 import { counted, namespaceText } from "../format.ts";
 import type { Invocation, OperatorSession } from "../invocation.ts";

@@ -1,6 +1,6 @@
 import { chosenOf } from "../../backends/choice.ts";
-import { showUrl } from "../../config/store-url.ts";
 import { parseSpaceId } from "../../ledger/format/names.ts";
+import { showUrl } from "../../store/store-url.ts";
 import { limitsOn } from "../../workspace/about-files.ts";
 import { type Files, viewOf } from "../../workspace/files.ts";
 import type { Access } from "../../workspace/gate/rules.ts";

@@ -3,8 +3,8 @@ import { dirname, join, resolve } from "node:path";
 import { DEFAULT_STORE_URL, openWorkspace } from "../../config/config.ts";
 import { findConfigFile } from "../../config/config-file.ts";
 import { DEFAULT_ROUTES } from "../../config/default-routes.ts";
-import { showUrl } from "../../config/store-url.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
+import { showUrl } from "../../store/store-url.ts";
 import type { Invocation } from "../invocation.ts";
 
 const URL_VARIABLE = "CAIRNFS_STORE";

@@ -1,8 +1,8 @@
-import { parseJson } from "../../config/json.ts";
 import { CairnError } from "../../core/errors.ts";
 import type { Filter } from "../../indexes/fields/filter.ts";
 import type { Item } from "../../store/item.ts";
 import type { Store } from "../../store/store.ts";
+import { parseJson } from "../../text/json.ts";
 import { EXIT } from "../failure.ts";
 import { jsonPieces, namespaceText, parseNamespace, table, timeOf, toJson } from "../format.ts";
 import type { Invocation } from "../invocation.ts";

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import { parseJson } from "../../config/json.ts";
 import { isPlainObject } from "../../core/arguments.ts";
 import { invalidArgument } from "../../core/errors.ts";
 import type { JournalHead } from "../../ledger/upkeep/verify.ts";
+import { parseJson } from "../../text/json.ts";
 import { EXIT } from "../failure.ts";
 import { counted, jsonPieces, namespaceText, table } from "../format.ts";
 import { checkVacant, writeHostFile } from "../host-files.ts";

@@ -1,3 +1,4 @@
+import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { compareText } from "../../core/order.ts";
 import type { Range, Row } from "../../engines/engine.ts";
@@ -5,11 +6,10 @@ import { changedKeys, isLevel, type Span } from "../../ledger/feed.ts";
 import { justAfter, keys, prefixRange, spaceOfRow } from "../../ledger/format/keys.ts";
 import type { SpaceId } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { headsBeneath, readAhead, type SpaceHead } from "../../ledger/rows/items.ts";
+import { namespacesBeneath, readAhead, type StatedSpace } from "../../ledger/rows/items.ts";
 import { statesOf } from "../../ledger/rows/spaces.ts";
 import type { SpaceState } from "../../ledger/state.ts";
-import type { CacheSection, DerivedCache } from "../cache.ts";
-import { type Cells, type Column, Table } from "./table.ts";
+import { type Cells, type Column, Table } from "./field-block.ts";
 
 interface Kept {
   span: Span;
@@ -18,7 +18,7 @@ interface Kept {
 }
 
 /** A namespace that has to be read, with what is known of it. */
-interface Due extends SpaceHead {
+interface Due extends StatedSpace {
   kept: Kept | undefined;
   /** No namespace with items lies between the one that is due before it and this one. */
   follows: boolean;
@@ -40,8 +40,8 @@ const rangeOf = (space: SpaceId): Range => prefixRange(keys.items(space));
 function* groupsOf(small: readonly Due[]): Generator<Due[]> {
   let [group, items, bytes] = [[] as Due[], 0, 0];
   for (const due of small) {
-    items += due.head.items;
-    bytes += due.head.bytes;
+    items += due.state.items;
+    bytes += due.state.bytes;
     if (group.push(due) < GROUP.namespaces && items < GROUP.items && bytes < GROUP.bytes) continue;
     yield group;
     [group, items, bytes] = [[], 0, 0];
@@ -53,30 +53,30 @@ function* groupsOf(small: readonly Due[]): Generator<Due[]> {
  * Keeps each namespace's items with the fields that searches filter and sort by, so that a search parses only the
  * values that changed. Every use compares the namespace's head, so other processes' writes always show.
  */
-export class Tables {
+export class FieldIndex {
   readonly #ledger: Ledger;
   readonly #kept: CacheSection<Kept>;
-  readonly #maxBytes: number;
 
-  constructor(ledger: Ledger, cache: DerivedCache) {
+  constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#maxBytes = cache.maxBytes;
-    this.#kept = cache.section("table", ({ tables }) => tables.reduce((sum, { bytes }) => sum + bytes, 0));
+    this.#kept = ledger.cache.section("derived", "fields", ({ tables }: Kept) =>
+      tables.reduce((sum, { bytes }) => sum + bytes, 0),
+    );
   }
 
   /** Visits every item beneath the prefix once, in no fixed order. */
   async visit(prefix: readonly string[], columns: readonly Column[], visitor: Visit["visitor"]): Promise<void> {
     const pacer = new Pacer();
     const visit = { columns, visitor, pacer };
-    for await (const heads of headsBeneath(this.#ledger, prefix)) {
+    for await (const spaces of namespacesBeneath(this.#ledger, prefix)) {
       const small: Due[] = [];
-      for (const [index, { space, head }] of heads.entries()) {
+      for (const [index, { space, state }] of spaces.entries()) {
         const kept = this.#kept.get(space);
-        const table = kept && isLevel(kept.span, head) && kept.tables.length === 1 ? kept.tables[0] : undefined;
+        const table = kept && isLevel(kept.span, state) && kept.tables.length === 1 ? kept.tables[0] : undefined;
         const cells = table?.knownCells(columns);
         if (table && cells) visitor(table, cells);
-        else if (head.items > TABLE_ITEMS) await this.#visitLarge({ space, head }, kept, visit);
-        else small.push({ space, head, kept, follows: small.at(-1)?.space === heads[index - 1]?.space });
+        else if (state.items > TABLE_ITEMS) await this.#visitLarge({ space, state }, kept, visit);
+        else small.push({ space, state, kept, follows: small.at(-1)?.space === spaces[index - 1]?.space });
         if (pacer.due) await pacer.rest();
       }
       for await (const loaded of readAhead(this.#loadSmall(small))) {
@@ -86,7 +86,7 @@ export class Tables {
           tables.map(({ space }) => space),
         );
         for (const [index, table] of tables.entries()) {
-          const span = { from: loaded[index]?.head as SpaceState, to: states.get(table.space) };
+          const span = { from: loaded[index]?.state as SpaceState, to: states.get(table.space) };
           this.#kept.set(table.space, { span, tables: table.keys.length > 0 ? [table] : [] });
         }
         if (pacer.due) await pacer.rest();
@@ -95,7 +95,7 @@ export class Tables {
   }
 
   /** One table for each namespace, and one scan for each unbroken run of them. */
-  async *#loadSmall(small: readonly Due[]): AsyncGenerator<{ head: SpaceState; table: Table }[]> {
+  async *#loadSmall(small: readonly Due[]): AsyncGenerator<{ state: SpaceState; table: Table }[]> {
     for (const group of groupsOf(small)) {
       const runs: Due[][] = [];
       for (const due of group) if (!due.follows || !runs.at(-1)?.push(due)) runs.push([due]);
@@ -106,8 +106,8 @@ export class Tables {
           bySpace.get(spaceOfRow(row.key))?.push(row);
       });
       await Promise.all(scans);
-      yield group.map(({ space, head, kept }) => ({
-        head,
+      yield group.map(({ space, state, kept }) => ({
+        state,
         table: new Table(space, bySpace.get(space) as Row[], kept?.tables[0]),
       }));
     }
@@ -129,25 +129,25 @@ export class Tables {
   }
 
   /** A namespace that outgrows the cache is let go of as it is read. */
-  async #visitLarge({ space, head }: SpaceHead, kept: Kept | undefined, visit: Visit): Promise<void> {
+  async #visitLarge({ space, state }: StatedSpace, kept: Kept | undefined, visit: Visit): Promise<void> {
     const tables: Table[] = [];
     let bytes = 0;
-    for await (const listed of this.#tablesOf({ space, head }, kept)) {
+    for await (const listed of this.#tablesOf({ space, state }, kept)) {
       const table = await this.#visitTable(listed, visit);
       bytes += table.bytes;
-      if (bytes > this.#maxBytes) tables.length = 0;
+      if (bytes > this.#kept.maxBytes) tables.length = 0;
       else if (table.keys.length > 0) tables.push(table);
       if (visit.pacer.due) await visit.pacer.rest();
     }
     const readNoRow = kept?.tables.length === tables.length && tables.every((table, at) => table === kept.tables[at]);
-    const to = readNoRow && tables.length > 0 ? head : await this.#ledger.state(space);
-    this.#kept.set(space, { span: { from: head, to }, tables });
+    const to = readNoRow && tables.length > 0 ? state : await this.#ledger.state(space);
+    this.#kept.set(space, { span: { from: state, to }, tables });
   }
 
   /** Reads again only the tables that a change has fallen into. */
-  async *#tablesOf({ space, head }: SpaceHead, kept: Kept | undefined): AsyncGenerator<Table> {
+  async *#tablesOf({ space, state }: StatedSpace, kept: Kept | undefined): AsyncGenerator<Table> {
     const whole = rangeOf(space);
-    const changed = kept?.tables[0] && (await changedKeys(this.#ledger, space, kept.span, head));
+    const changed = kept?.tables[0] && (await changedKeys(this.#ledger, space, kept.span, state));
     if (!changed) return yield* this.#read(space, whole);
     const startOf = (table: Table): string => keys.item(space, table.keys[0] as string);
     const pending = Array.from(changed, (key) => keys.item(space, key)).sort((a, b) => compareText(b, a));

@@ -4,7 +4,7 @@ import { isPlainObject } from "../../core/arguments.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import { compareText } from "../../core/order.ts";
-import { contentOfValue } from "../../store/values.ts";
+import { contentOfValue } from "../../ledger/values.ts";
 
 /** Field names, or dotted paths, each with a value to equal, an object of operators, or a nested filter. */
 export type Filter = Readonly<Record<string, unknown>>;

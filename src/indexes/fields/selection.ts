@@ -6,11 +6,11 @@ import { invalidArgument } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import { compareText } from "../../core/order.ts";
 import type { StoredItem } from "../../ledger/rows/items.ts";
-import { fold, textOfValue } from "../../store/item-text.ts";
-import { Best } from "../top-k.ts";
-import type { Tables } from "./field-index.ts";
+import { fold, textOfValue } from "../item-text.ts";
+import { TopK } from "../top-k.ts";
+import type { Cells, Column, Table } from "./field-block.ts";
+import type { FieldIndex } from "./field-index.ts";
 import { compareFields, type Filter, fieldOf, parseFilter } from "./filter.ts";
-import type { Cells, Column, Table } from "./table.ts";
 
 export interface Selection {
   namespace: readonly string[];
@@ -88,7 +88,7 @@ function narrow(rows: Int32Array, count: number, cells: readonly unknown[], test
 
 /** Calls `found` for every live item that the selection takes. */
 export function select(
-  tables: Tables,
+  tables: FieldIndex,
   now: number,
   selection: Selection,
   columns: readonly Column[],
@@ -126,13 +126,13 @@ function orderOf({ sortFields = [], ascending = true }: Ordering): { columns: Co
 
 /** The first `count` items in order, and how many there are in all. */
 export async function selectSorted(
-  tables: Tables,
+  tables: FieldIndex,
   now: number,
   request: Selection & Ordering,
   count: number,
 ): Promise<{ first: Match[]; total: number }> {
   const { columns, compare } = orderOf(request);
-  const best = new Best(count, compare);
+  const best = new TopK(count, compare);
   let total = 0;
   await select(tables, now, request, columns, (match) => {
     total++;

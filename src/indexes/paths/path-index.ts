@@ -6,7 +6,7 @@ import { type ItemRecord, parseRecord } from "../../ledger/format/records.ts";
 import { type Literals, signatureOf } from "../../ledger/format/signature.ts";
 import { SignatureTable } from "./signature-table.ts";
 
-export interface CatalogEntry {
+export interface PathEntry {
   readonly key: string;
   readonly isPath: boolean;
   /** It may have expired. */
@@ -19,7 +19,7 @@ const ENTRY_OVERHEAD_BYTES = 200;
 export const entryBytes = ({ key, value }: Row): number => ENTRY_OVERHEAD_BYTES + key.length + value.length;
 
 /** Most entries are ruled out by their name or their signature, so a record is parsed only when it is asked for. */
-class Entry implements CatalogEntry {
+class Entry implements PathEntry {
   readonly key: string;
   readonly isPath: boolean;
   readonly bytes: number;
@@ -52,7 +52,7 @@ function lowerBound(entries: readonly Entry[], key: string): number {
 }
 
 /** An in-process copy of the item records beneath one directory. */
-export class Catalog {
+export class PathIndex {
   readonly directory: Path;
   readonly #signatures: SignatureTable<Entry> | undefined;
   /** Sorted by key. Once it has been given out it is replaced, never changed, so that a reader may keep it. */
@@ -114,7 +114,7 @@ export class Catalog {
   }
 
   /** Sorted by key. */
-  beneath(directory: Path): readonly CatalogEntry[] {
+  beneath(directory: Path): readonly PathEntry[] {
     if (directory === this.directory) return this.#entries;
     // "0" follows "/".
     const [start, end] = [prefixOf(directory), `${directory}0`].map((key) => lowerBound(this.#entries, key));
@@ -122,7 +122,7 @@ export class Catalog {
   }
 
   /** Leaves out only what cannot hold the literals. In no order. */
-  mayHold(directory: Path, literals: Literals): readonly CatalogEntry[] {
+  mayHold(directory: Path, literals: Literals): readonly PathEntry[] {
     const possible = this.#signatures?.select(literals) ?? this.#entries;
     const prefix = prefixOf(directory);
     return directory === this.directory

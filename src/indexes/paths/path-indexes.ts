@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { ancestorsOf, type Path, ROOT } from "../../core/path.ts";
 import type { Row } from "../../engines/engine.ts";
@@ -8,22 +8,22 @@ import type { SpaceId } from "../../ledger/format/names.ts";
 import { type Literals, signatureFilter } from "../../ledger/format/signature.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { SpaceState } from "../../ledger/state.ts";
-import { Catalog, type CatalogEntry, entryBytes } from "./path-index.ts";
+import { entryBytes, type PathEntry, PathIndex } from "./path-index.ts";
 
 export interface Sifted {
   /** Leaves out only what cannot hold the literals. */
-  possible: readonly CatalogEntry[];
+  possible: readonly PathEntry[];
   /** The entries whose names those of items without a path must avoid. */
-  rivals: readonly CatalogEntry[];
+  rivals: readonly PathEntry[];
 }
 
 interface Kept {
-  catalog: Catalog;
+  catalog: PathIndex;
   span: Span;
 }
 
 const KEYS_PER_GET = 500;
-const MAX_SIFTED = 4096;
+const SIFTED_BYTES = 200;
 
 const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): string =>
   `${Number(withSignatures)}${space}${directory}`;
@@ -32,20 +32,21 @@ const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): str
  * The catalogs that glob and grep read.
  * Each use compares the space's head and replays the journal since, so other processes' writes always show.
  */
-export class Catalogs {
+export class PathIndexes {
   readonly #ledger: Ledger;
-  readonly #cache: LRUCache<string, Kept>;
+  readonly #cache: CacheSection<Kept>;
   /** The subtrees that have been searched once, and would fit. */
-  readonly #sifted = new LRUCache<string, true>({ max: MAX_SIFTED });
+  readonly #sifted: CacheSection<true>;
   readonly #refreshes = new KeyedQueue();
 
-  constructor(ledger: Ledger, cacheBytes: number) {
+  constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#cache = new LRUCache({ maxSize: cacheBytes, sizeCalculation: ({ catalog }) => catalog.bytes });
+    this.#cache = ledger.cache.section("paths", "index", ({ catalog }: Kept) => catalog.bytes);
+    this.#sifted = ledger.cache.section("paths", "sifted", () => SIFTED_BYTES);
   }
 
   /** Sorted by key. */
-  entries(space: SpaceId, directory: Path): Promise<readonly CatalogEntry[]> {
+  entries(space: SpaceId, directory: Path): Promise<readonly PathEntry[]> {
     return this.#refreshes.run(
       space,
       async () => (await this.#current(space, directory, false))?.beneath(directory) ?? [],
@@ -64,20 +65,15 @@ export class Catalogs {
     });
   }
 
-  clear(): void {
-    this.#cache.clear();
-    this.#sifted.clear();
-  }
-
-  async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<Catalog | undefined> {
-    const head = await this.#ledger.state(space);
-    if (!head) return undefined;
+  async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<PathIndex | undefined> {
+    const state = await this.#ledger.state(space);
+    if (!state) return undefined;
     const kept = this.#covering(space, directory, withSignatures);
-    if (kept && isLevel(kept.span, head)) return kept.catalog;
+    if (kept && isLevel(kept.span, state)) return kept.catalog;
     if (kept) this.#cache.delete(cacheKey(space, kept.catalog.directory, kept.catalog.withSignatures));
-    const current = (kept && (await this.#catchUp(space, kept, head))) ?? {
-      catalog: await this.#load(space, new Catalog(directory, withSignatures), withSignatures),
-      span: { from: head, to: await this.#ledger.state(space) },
+    const current = (kept && (await this.#catchUp(space, kept, state))) ?? {
+      catalog: await this.#load(space, new PathIndex(directory, withSignatures), withSignatures),
+      span: { from: state, to: await this.#ledger.state(space) },
     };
     const { catalog } = current;
     if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
@@ -85,17 +81,17 @@ export class Catalogs {
     return catalog;
   }
 
-  async #sift(space: SpaceId, directory: Path, literals: Literals): Promise<Catalog> {
+  async #sift(space: SpaceId, directory: Path, literals: Literals): Promise<PathIndex> {
     const mayMatch = signatureFilter(literals);
     const loosePrefix = keys.looseItems(space);
     let [bytes, holdsLoose] = [0, false];
-    const catalog = await this.#load(space, new Catalog(directory, false), true, (row) => {
+    const catalog = await this.#load(space, new PathIndex(directory, false), true, (row) => {
       // Items whose keys are not paths come first, and their names depend on all the other names.
       holdsLoose ||= bytes === 0 && row.key.startsWith(loosePrefix);
       bytes += entryBytes(row) + (row.data?.length ?? 0);
       return holdsLoose || !row.data || mayMatch(row.data);
     });
-    if (bytes < this.#cache.maxSize) this.#sifted.set(cacheKey(space, directory, true), true);
+    if (bytes < this.#cache.maxBytes) this.#sifted.set(cacheKey(space, directory, true), true);
     return catalog;
   }
 
@@ -109,7 +105,12 @@ export class Catalogs {
     return undefined;
   }
 
-  async #load(space: SpaceId, catalog: Catalog, withData: boolean, wants?: (row: Row) => boolean): Promise<Catalog> {
+  async #load(
+    space: SpaceId,
+    catalog: PathIndex,
+    withData: boolean,
+    wants?: (row: Row) => boolean,
+  ): Promise<PathIndex> {
     for await (const rows of this.#ledger.pages(keys.descendants(space, catalog.directory), { withData })) {
       for (const row of wants ? rows.filter(wants) : rows) {
         const { key, isPath, isDirectory } = parseItemRow(space, row.key);
@@ -121,9 +122,9 @@ export class Catalogs {
   }
 
   /** Nothing if loading afresh is the only way, or the cheaper one. */
-  async #catchUp(space: SpaceId, { catalog, span }: Kept, head: SpaceState): Promise<Kept | undefined> {
+  async #catchUp(space: SpaceId, { catalog, span }: Kept, state: SpaceState): Promise<Kept | undefined> {
     const mostChanges = 16 + catalog.size / 4;
-    const all = head.pages - span.from.pages <= mostChanges && (await changedKeys(this.#ledger, space, span, head));
+    const all = state.pages - span.from.pages <= mostChanges && (await changedKeys(this.#ledger, space, span, state));
     const changed = all && [...all].filter((key) => catalog.covers(key));
     if (!changed || changed.length > mostChanges) return undefined;
     const pacer = new Pacer();
@@ -133,6 +134,6 @@ export class Catalogs {
       catalog.update(itemKeys, rows);
       if (pacer.due) await pacer.rest();
     }
-    return { catalog, span: { from: head, to: changed.length > 0 ? await this.#ledger.state(space) : head } };
+    return { catalog, span: { from: state, to: changed.length > 0 ? await this.#ledger.state(space) : state } };
   }
 }

@@ -49,7 +49,7 @@ class Block<Owner> {
   }
 }
 
-interface Shelf {
+interface SizeClass {
   slots: number;
   /** Places, as `add` gives them. */
   free: number[];
@@ -57,8 +57,8 @@ interface Shelf {
 
 /** Many files' signatures, laid out so that a search reads a few short stretches of memory, not some of every file's. */
 export class SignatureTable<Owner> {
-  readonly #blocks: { block: Block<Owner>; shelf: Shelf }[] = [];
-  readonly #shelves = new Map<number, Shelf>();
+  readonly #blocks: { block: Block<Owner>; sizeClass: SizeClass }[] = [];
+  readonly #sizeClasses = new Map<number, SizeClass>();
   #bytes = 0;
 
   get bytes(): number {
@@ -68,18 +68,18 @@ export class SignatureTable<Owner> {
   /** Gives the place to remove it from. An owner without a usable signature is always selected. */
   add(owner: Owner, given: Uint8Array | undefined): number {
     const signature = given && given.length >= WORD_BYTES && Number.isInteger(Math.log2(given.length)) ? given : FULL;
-    const place = this.#shelves.get(signature.length)?.free.pop() ?? this.#grow(signature.length);
+    const place = this.#sizeClasses.get(signature.length)?.free.pop() ?? this.#grow(signature.length);
     this.#blocks[Math.floor(place / MAX_SLOTS)]?.block.put(place % MAX_SLOTS, owner, signature);
     return place;
   }
 
   remove(place: number): void {
-    const { block, shelf } = this.#blocks[Math.floor(place / MAX_SLOTS)] as {
+    const { block, sizeClass } = this.#blocks[Math.floor(place / MAX_SLOTS)] as {
       block: Block<Owner>;
-      shelf: Shelf;
+      sizeClass: SizeClass;
     };
     block.owners[place % MAX_SLOTS] = undefined;
-    shelf.free.push(place);
+    sizeClass.free.push(place);
   }
 
   /** Leaves out only owners whose files cannot hold the literals. */
@@ -93,13 +93,13 @@ export class SignatureTable<Owner> {
 
   /** Each new block doubles the room for its size, up to a limit, so that a few files take little. */
   #grow(signatureBytes: number): number {
-    const shelf = this.#shelves.get(signatureBytes) ?? { slots: 0, free: [] };
-    const slots = Math.max(1, Math.min(shelf.slots, MAX_SLOTS, MAX_BLOCK_BYTES / signatureBytes));
-    const first = (this.#blocks.push({ block: new Block(signatureBytes, slots), shelf }) - 1) * MAX_SLOTS;
-    for (let slot = slots - 1; slot > 0; slot--) shelf.free.push(first + slot);
-    shelf.slots += slots;
+    const sizeClass = this.#sizeClasses.get(signatureBytes) ?? { slots: 0, free: [] };
+    const slots = Math.max(1, Math.min(sizeClass.slots, MAX_SLOTS, MAX_BLOCK_BYTES / signatureBytes));
+    const first = (this.#blocks.push({ block: new Block(signatureBytes, slots), sizeClass }) - 1) * MAX_SLOTS;
+    for (let slot = slots - 1; slot > 0; slot--) sizeClass.free.push(first + slot);
+    sizeClass.slots += slots;
     this.#bytes += slots * signatureBytes;
-    this.#shelves.set(signatureBytes, shelf);
+    this.#sizeClasses.set(signatureBytes, sizeClass);
     return first;
   }
 }

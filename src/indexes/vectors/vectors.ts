@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
@@ -8,7 +9,6 @@ import { keys } from "../../ledger/format/keys.ts";
 import { type ItemRecord, parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StoredItem } from "../../ledger/rows/items.ts";
-import type { CacheSection, DerivedCache } from "../cache.ts";
 import type { Nearness } from "../words/ranking.ts";
 import type { Reading } from "../words/visible-docs.ts";
 
@@ -76,6 +76,11 @@ function nearnessOf({ lines, values }: Embedded, query: Float32Array): Nearness 
   return best;
 }
 
+/** Nothing without an embedding function. */
+export function openVectors(ledger: Ledger, { embed, embedModel }: EmbeddingOptions): Vectors | undefined {
+  return embed && new Vectors(ledger, embed, embedModel);
+}
+
 /** Embeds each content once, when a search first needs it, and keeps the vectors in the content's own space. */
 export class Vectors {
   readonly #ledger: Ledger;
@@ -86,12 +91,16 @@ export class Vectors {
   readonly #model: string;
   readonly #turns = new KeyedQueue();
 
-  constructor(ledger: Ledger, cache: DerivedCache, embed: Embed, name: string | undefined) {
+  constructor(ledger: Ledger, embed: Embed, name: string | undefined) {
     this.#ledger = ledger;
     this.#embed = embed;
     this.#name = name ?? "";
     this.#model = name ?? randomUUID();
-    this.#cache = cache.section(`vectors ${fingerprint(this.#model)}`, ({ values }) => values.byteLength + 400);
+    this.#cache = ledger.cache.section(
+      "derived",
+      `vectors ${fingerprint(this.#model)}`,
+      ({ values }: Embedded) => values.byteLength + 400,
+    );
   }
 
   /** A document with nothing to embed is left out. */

@@ -11,7 +11,7 @@ const STAMP_BYTES = 150;
 const MAX_STORED_SHARE = 1 / 4;
 
 /** A term index whose texts are known by their stamps. */
-export class StampedIndex {
+export class KeyedIndex {
   readonly terms = new TermIndex();
   readonly #numbers = new Map<string, number>();
   /** The texts of the open segment. */

@@ -1,8 +1,8 @@
 import { Pacer } from "../../core/concurrency.ts";
-import { Best } from "../top-k.ts";
+import { TopK } from "../top-k.ts";
 import { hashOf } from "./term-hash.ts";
 import type { Term } from "./terms.ts";
-import type { Shelf } from "./visible-docs.ts";
+import type { VisibleDocs } from "./visible-docs.ts";
 
 /** How near a document's best passage is to the query, and on which line that passage starts. */
 export interface Nearness {
@@ -51,7 +51,7 @@ interface WordScores {
 
 /** BM25. Every statistic comes from the documents on the shelves, so nothing hidden can move a score. */
 async function scoreWords(
-  shelves: readonly Shelf<unknown>[],
+  shelves: readonly VisibleDocs<unknown>[],
   terms: readonly Term[],
   starts: readonly number[],
 ): Promise<WordScores> {
@@ -106,7 +106,7 @@ async function scoreWords(
  * what a text with every term would get. Merging by rank instead would let a match on "the" count as much as any other.
  */
 export async function rank<Doc>(
-  shelves: readonly Shelf<Doc>[],
+  shelves: readonly VisibleDocs<Doc>[],
   terms: readonly Term[],
   count: number,
   breakTie: (a: Doc, b: Doc) => number,
@@ -116,7 +116,7 @@ export async function rank<Doc>(
   const starts = [0];
   for (const { docs } of shelves) starts.push((starts.at(-1) as number) + docs.length);
   const { scores, found, weights } = await scoreWords(shelves, terms, starts);
-  const docs = shelves.length === 1 ? (shelves[0] as Shelf<Doc>).docs : shelves.flatMap((shelf) => shelf.docs);
+  const docs = shelves.length === 1 ? (shelves[0] as VisibleDocs<Doc>).docs : shelves.flatMap((shelf) => shelf.docs);
   let listed = found;
   if (nearness) {
     const fullScore = weights.reduce((sum, weight) => sum + weight * (1 + FLOOR), 0) || 1;
@@ -126,7 +126,7 @@ export async function rank<Doc>(
       scores[doc] = cosine * meaningShare + Math.min((scores[doc] as number) / fullScore, 1) * (1 - meaningShare);
     }
   }
-  const best = new Best<number>(
+  const best = new TopK<number>(
     count,
     (a, b) => (scores[b] as number) - (scores[a] as number) || breakTie(docs[a] as Doc, docs[b] as Doc),
   );

@@ -1,6 +1,6 @@
 // What counts as a word. Scripts that put no spaces between words are indexed by single characters and by pairs.
 import { characterBoundary } from "../../core/text.ts";
-import { fold } from "../../store/item-text.ts";
+import { fold } from "../item-text.ts";
 
 const GAP = 1;
 export const LETTER = 2;

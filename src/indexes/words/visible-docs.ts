@@ -1,7 +1,8 @@
+import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import type { Span } from "../../ledger/feed.ts";
-import type { CacheSection, DerivedCache } from "../cache.ts";
-import { NOT_TEXT, StampedIndex } from "./keyed-index.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { KeyedIndex, NOT_TEXT } from "./keyed-index.ts";
 import type { SegmentArchive } from "./saved-segments.ts";
 import { TermIndex } from "./term-index.ts";
 import type { Term } from "./terms.ts";
@@ -17,7 +18,7 @@ export interface Reading<Text> {
 export interface Source<Doc> {
   docs: readonly Doc[];
   /** More documents: those of an earlier shelf that have not changed. */
-  carried?: { shelf: Shelf<Doc>; keeps(doc: Doc): boolean } | undefined;
+  carried?: { shelf: VisibleDocs<Doc>; keeps(doc: Doc): boolean } | undefined;
   archive?: SegmentArchive | undefined;
   /** Names the document in this very state. Nothing if only reading it can tell whether it changed. */
   stampOf(doc: Doc): string | undefined;
@@ -26,7 +27,7 @@ export interface Source<Doc> {
 }
 
 /** Documents with their terms. The indexes may hold others' documents too, which must count for nothing. */
-export interface Shelf<Doc> {
+export interface VisibleDocs<Doc> {
   docs: readonly Doc[];
   /** `places` gives, for each text of the index, its position in `docs` plus one, or 0. */
   parts: { index: TermIndex; places: Int32Array }[];
@@ -51,11 +52,11 @@ export interface Reuse<Doc> {
 
 export interface Recalled<Doc> {
   span: Span;
-  shelf: Shelf<Doc>;
+  shelf: VisibleDocs<Doc>;
 }
 
 interface Kept {
-  index: StampedIndex;
+  index: KeyedIndex;
   /** The size of the largest shelf so far. An index far larger than that is mostly old versions. */
   mostDocs: number;
   shelves: Map<string, Recalled<unknown> & { bytes: number }>;
@@ -73,7 +74,7 @@ function sizeOfKept({ index, shelves }: Kept): number {
 }
 
 /** All the source's documents, with their numbers in the index, and by position the stamps of those that it lacks. */
-async function lookUp<Doc>(index: StampedIndex, source: Source<Doc>, pacer: Pacer) {
+async function lookUp<Doc>(index: KeyedIndex, source: Source<Doc>, pacer: Pacer) {
   const [docs, numbers] = [[] as Doc[], [] as number[]];
   const missing = new Map<number, string | undefined>();
   const add = (doc: Doc, known?: number): void => {
@@ -96,16 +97,23 @@ async function lookUp<Doc>(index: StampedIndex, source: Source<Doc>, pacer: Pace
 }
 
 /** The documents at the positions in `passing` are in the second index. */
-function shelve<Doc>(docs: Doc[], numbers: number[], indexes: TermIndex[], passing: Set<number>): Shelf<Doc> {
+function shelve<Doc>(docs: Doc[], numbers: number[], indexes: TermIndex[], passing: Set<number>): VisibleDocs<Doc> {
   const parts = indexes.map((index) => ({ index, places: new Int32Array(index.lengths.length) }));
-  const shelf: Shelf<Doc> = { docs, parts, numbers, lengths: new Int32Array(docs.length), totalLength: 0, unread: [] };
+  const shelf: VisibleDocs<Doc> = {
+    docs,
+    parts,
+    numbers,
+    lengths: new Int32Array(docs.length),
+    totalLength: 0,
+    unread: [],
+  };
   for (let position = 0; position < docs.length; position++) {
     const number = numbers[position] as number;
     if (number === NOT_TEXT) {
       shelf.unread.push(docs[position] as Doc);
       continue;
     }
-    const { index, places } = parts[passing.has(position) ? 1 : 0] as Shelf<Doc>["parts"][number];
+    const { index, places } = parts[passing.has(position) ? 1 : 0] as VisibleDocs<Doc>["parts"][number];
     places[number] = position + 1;
     shelf.lengths[position] = index.lengths[number] as number;
     shelf.totalLength += index.lengths[number] as number;
@@ -117,14 +125,12 @@ function shelve<Doc>(docs: Doc[], numbers: number[], indexes: TermIndex[], passi
  * Each space's term index, built by the first search and extended by later ones. A write does no work for it.
  * What does not fit the cache is read again by each search.
  */
-export class Shelves {
+export class WordIndex {
   readonly #kept: CacheSection<Kept>;
-  readonly #cacheBytes: number;
   readonly #turns = new KeyedQueue();
 
-  constructor(cache: DerivedCache) {
-    this.#cacheBytes = cache.maxBytes;
-    this.#kept = cache.section("index", sizeOfKept);
+  constructor(ledger: Ledger) {
+    this.#kept = ledger.cache.section("derived", "words", sizeOfKept);
   }
 
   recall<Doc>(name: string, scope: string): Recalled<Doc> | undefined {
@@ -132,7 +138,7 @@ export class Shelves {
   }
 
   /** `name` is the space and the way its texts are read. The shelf is good for these terms at least. */
-  build<Doc>(name: string, source: Source<Doc>, terms: readonly Term[], reuse?: Reuse<Doc>): Promise<Shelf<Doc>> {
+  build<Doc>(name: string, source: Source<Doc>, terms: readonly Term[], reuse?: Reuse<Doc>): Promise<VisibleDocs<Doc>> {
     return this.#turns.run(name, async () => {
       const kept = this.#keptFor(name);
       try {
@@ -145,13 +151,13 @@ export class Shelves {
     });
   }
 
-  #remember<Doc>(kept: Kept, shelf: Shelf<Doc>, { scope, span, sizeOf }: Reuse<Doc>): void {
+  #remember<Doc>(kept: Kept, shelf: VisibleDocs<Doc>, { scope, span, sizeOf }: Reuse<Doc>): void {
     kept.shelves.delete(scope);
     // A second part has only one query's terms.
     if (shelf.parts.length === 1)
       kept.shelves.set(scope, { span, shelf, bytes: shelf.docs.reduce((sum, doc) => sum + sizeOf(doc), 0) });
     for (const oldest of kept.shelves.keys()) {
-      if (kept.shelves.size > MAX_SHELVES_PER_SPACE || sizeOfKept(kept) > this.#cacheBytes * SPACE_SHARE)
+      if (kept.shelves.size > MAX_SHELVES_PER_SPACE || sizeOfKept(kept) > this.#kept.maxBytes * SPACE_SHARE)
         kept.shelves.delete(oldest);
     }
   }
@@ -159,13 +165,13 @@ export class Shelves {
   #keptFor(name: string): Kept {
     const kept = this.#kept.get(name);
     if (kept && kept.index.size <= kept.mostDocs * 1.5 + 64) return kept;
-    return { index: new StampedIndex(), mostDocs: 0, shelves: new Map() };
+    return { index: new KeyedIndex(), mostDocs: 0, shelves: new Map() };
   }
 
-  async #fill<Doc>(kept: Kept, source: Source<Doc>, terms: readonly Term[]): Promise<Shelf<Doc>> {
+  async #fill<Doc>(kept: Kept, source: Source<Doc>, terms: readonly Term[]): Promise<VisibleDocs<Doc>> {
     const { index } = kept;
     const { archive } = source;
-    const maxBytes = this.#cacheBytes * INDEX_SHARE;
+    const maxBytes = this.#kept.maxBytes * INDEX_SHARE;
     const pacer = new Pacer();
     const { docs, numbers, missing } = await lookUp(index, source, pacer);
     kept.mostDocs = Math.max(kept.mostDocs, docs.length);

@@ -1,17 +1,14 @@
-import { LRUCache } from "lru-cache";
+import type { Cache, CacheSection } from "../../core/cache.ts";
 import type { Commit } from "../../engines/engine.ts";
 
 const ENTRY_OVERHEAD_BYTES = 100;
 
 /** The values that rows had when this process last saw them. The engine checks each guess, so a stale one is harmless. */
 export class Guesses {
-  readonly #values: LRUCache<string, string>;
+  readonly #values: CacheSection<string>;
 
-  constructor(cacheBytes: number) {
-    this.#values = new LRUCache({
-      maxSize: cacheBytes,
-      sizeCalculation: (value, key) => ENTRY_OVERHEAD_BYTES + key.length + value.length,
-    });
+  constructor(cache: Cache) {
+    this.#values = cache.section("guesses", "", (value: string) => ENTRY_OVERHEAD_BYTES + value.length);
   }
 
   /** A row that was never seen is taken not to exist. */
@@ -20,11 +17,8 @@ export class Guesses {
   }
 
   saw(key: string, value: string | undefined): void {
-    this.#values.set(key, value);
-  }
-
-  clear(): void {
-    this.#values.clear();
+    if (value === undefined) this.#values.delete(key);
+    else this.#values.set(key, value);
   }
 
   /** Of the rows that a commit wrote, only those that it also read are worth keeping. */

@@ -1,4 +1,4 @@
-import { LRUCache } from "lru-cache";
+import type { Cache, CacheSection } from "../../core/cache.ts";
 import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
@@ -54,14 +54,11 @@ const refOf = (key: string, item: ItemRecord): ContentRef => ({ key, version: it
  */
 export class ContentReader {
   readonly #ledger: Ledger;
-  readonly #cache: LRUCache<string, Uint8Array>;
+  readonly #cache: CacheSection<Uint8Array>;
 
-  constructor(ledger: Ledger, cacheBytes: number) {
+  constructor(ledger: Ledger, cache: Cache) {
     this.#ledger = ledger;
-    this.#cache = new LRUCache({
-      maxSize: cacheBytes,
-      sizeCalculation: (bytes) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES,
-    });
+    this.#cache = cache.section("contents", "", (bytes: Uint8Array) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES);
   }
 
   /** A live item with its bytes, in one round trip where the engine can. */
@@ -138,10 +135,6 @@ export class ContentReader {
   async readAppended(space: SpaceId, ref: ContentRef, appended: Piece): Promise<Uint8Array | undefined> {
     const [bytes] = await this.#fetchPieces(keys.blobs(space), [appended]);
     return bytes ?? (await this.readIfKept(space, ref))?.subarray(ref.content.size - appended.size);
-  }
-
-  clear(): void {
-    this.#cache.clear();
   }
 
   /** The bytes, if they need no reading. */

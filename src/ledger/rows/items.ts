@@ -7,9 +7,9 @@ import type { Ledger } from "../ledger.ts";
 import { type SpaceState, stateOf } from "../state.ts";
 import { hasExpiredItems } from "./expiry.ts";
 
-export interface SpaceHead {
+export interface StatedSpace {
   space: SpaceId;
-  head: SpaceState;
+  state: SpaceState;
 }
 
 export interface StoredItem {
@@ -34,9 +34,9 @@ export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T>
 }
 
 /** The spaces whose id starts with the prefix, in order, a page at a time. */
-export async function* statesBeneath(ledger: Ledger, idPrefix: string): AsyncGenerator<SpaceHead[]> {
-  const statesOf = (groups: Row[][]): SpaceHead[] =>
-    groups.map((rows) => ({ space: spaceOfRow((rows[0] as Row).key), head: stateOf(rows) as SpaceState }));
+export async function* statesBeneath(ledger: Ledger, idPrefix: string): AsyncGenerator<StatedSpace[]> {
+  const statesOf = (groups: Row[][]): StatedSpace[] =>
+    groups.map((rows) => ({ space: spaceOfRow((rows[0] as Row).key), state: stateOf(rows) as SpaceState }));
   // The last space of a page may have more heads on the next.
   let unfinished: Row[] = [];
   for await (const rows of readAhead(ledger.pages(keys.heads(idPrefix)))) {
@@ -48,18 +48,18 @@ export async function* statesBeneath(ledger: Ledger, idPrefix: string): AsyncGen
 }
 
 /** The namespaces beneath a prefix that hold items, expired or not. */
-export async function* headsBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<SpaceHead[]> {
+export async function* namespacesBeneath(ledger: Ledger, prefix: readonly string[]): AsyncGenerator<StatedSpace[]> {
   for await (const states of statesBeneath(ledger, spacePrefix("store", prefix)))
-    yield states.filter(({ head }) => head.items > 0);
+    yield states.filter(({ state }) => state.items > 0);
 }
 
-export async function countLive(ledger: Ledger, { space, head }: SpaceHead): Promise<number> {
+export async function countLive(ledger: Ledger, { space, state }: StatedSpace): Promise<number> {
   const now = ledger.now();
-  if (!hasExpiredItems(head, now)) return head.items;
+  if (!hasExpiredItems(state, now)) return state.items;
   let expired = 0;
   const due = { from: keys.expiries(space), to: keys.expiry(space, Math.floor(now) + 1, "") };
   for await (const rows of ledger.pages(due)) expired += rows.length;
-  return Math.max(head.items - expired, 0);
+  return Math.max(state.items - expired, 0);
 }
 
 /** The live items of every space whose id starts with the prefix, a page at a time, in the order of their rows. */

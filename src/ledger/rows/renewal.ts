@@ -33,7 +33,7 @@ async function commitRenewal(ledger: Ledger, id: SpaceId, key: string, seen: Ite
     transaction.putRecord(space, keys.expiry(id, expiresAt, key), { key, version });
     transaction.putRecord(space, rowKey, { ...item, expiresAt }, row?.data);
     // Other processes' caches and a copy under way learn of it from the journal.
-    transaction.journalChange(space, undefined, ledger.stamp({ action: "renew", key, version }));
+    transaction.journalChange(space, undefined, ledger.withTime({ action: "renew", key, version }));
     return { ...item, expiresAt };
   };
   return ledger.transact({ spaces: [space], reads: [rowKey], sharesPages: true, run });

@@ -3,7 +3,6 @@ import type { Context } from "../../core/context.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import type { Row } from "../../engines/engine.ts";
-import { clearDerived } from "../../indexes/cache.ts";
 import { deleteRows, ROWS_PER_COMMIT } from "../commit/deleting.ts";
 import { FAMILIES } from "../format/families.ts";
 import { keys, type PagePlace, parsePagePlace } from "../format/keys.ts";
@@ -132,7 +131,7 @@ async function redactPages(ledger: Ledger, space: Space, places: readonly PagePl
           if (page.erased && transaction.peekHead(space, place.lane)?.seq === place.seq)
             transaction.updateHead(space, { actor: undefined }, place.lane);
         }
-        transaction.journal(space, undefined, [ledger.stamp({ action: "erase", redacted })]);
+        transaction.journal(space, undefined, [ledger.withTime({ action: "erase", redacted })]);
       },
     });
   }
@@ -164,7 +163,7 @@ export async function eraseParty(
   const own = Array.from(erased.spaces, (id): Space => ({ id }));
   for (const spaces of chunksOf(own, ROWS_PER_COMMIT)) {
     const ids = await Promise.all(spaces.map((space) => idsOf(ledger, space.id)));
-    const event = ledger.stamp({ action: "erase", dropped: ids.flat() });
+    const event = ledger.withTime({ action: "erase", dropped: ids.flat() });
     await ledger.transact({
       spaces: [SYSTEM_SPACE],
       run: (transaction) => transaction.journal(SYSTEM_SPACE, undefined, [event]),
@@ -175,10 +174,6 @@ export async function eraseParty(
   const ownIntents = intents.filter((row) => erased.owns(parseRecord<{ context: Context }>(row.value).context));
   const runRows = await runRowsOf(ledger, erased);
   await deleteRows(ledger, SYSTEM_SPACE, [...ownIntents.map((row) => row.key), ...runRows]);
-  ledger.contents.clear();
-  // An item's row holds its content, if that is short.
-  ledger.guesses?.clear();
-  ledger.catalogs.clear();
-  clearDerived(ledger);
+  ledger.cache.clear();
   await ledger.engine.scrub?.();
 }

@@ -143,7 +143,9 @@ export async function pruneHistory(ledger: Ledger, space: Space, expendable: Exp
       spaces: [space],
       run(transaction) {
         for (const { version } of gone) transaction.delete(space, keys.version(space.id, key, version));
-        transaction.journal(space, undefined, [ledger.stamp({ action: "prune", key, version: gone.at(-1)?.version })]);
+        transaction.journal(space, undefined, [
+          ledger.withTime({ action: "prune", key, version: gone.at(-1)?.version }),
+        ]);
       },
     });
     // Handled now, so that a failure waits for the await below instead of counting as unhandled.

@@ -64,7 +64,7 @@ export async function journalHead(ledger: Ledger): Promise<JournalHead> {
   await ledger.flush();
   const chains: JournalHead["chains"] = {};
   for await (const states of statesBeneath(ledger, ""))
-    for (const { head } of states) for (const { id, seq, hash } of head.heads.values()) chains[id] = { seq, hash };
+    for (const { state } of states) for (const { id, seq, hash } of state.heads.values()) chains[id] = { seq, hash };
   return { chains };
 }
 

@@ -123,7 +123,7 @@ export async function requestApproval(
   const diff = mirroredContent(Buffer.from(await diffOfAll(steps)));
   const inGraph = view.options.graphFiles && steps.some((step) => step.volume.traits.perThread);
   const id = randomBytes(8).toString("hex");
-  const event = ledger.stamp({ action: "requested", operation, path });
+  const event = ledger.withTime({ action: "requested", operation, path });
   const request: RequestRecord = {
     id,
     status: "pending",

@@ -73,5 +73,6 @@ export async function runNative(view: View, request: CommandRequest): Promise<Co
   // A command may end this process, so the journal has it first.
   await view.ledger.flush();
   const { context } = view.options;
-  return shell.run({ ledger: view.ledger, context, identity: identityOf(context), root }, request);
+  const { ledger, indexes } = view.setup;
+  return shell.run({ ledger, indexes, context, identity: identityOf(context), root }, request);
 }

@@ -6,7 +6,8 @@ import { type Context, journalledContext } from "../../core/context.ts";
 import { CairnError } from "../../core/errors.ts";
 import { joinPaths, type Path, parsePath, segmentsOf } from "../../core/path.ts";
 import { composed, foldCase, parseSpelled } from "../../core/spelling.ts";
-import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
+import type { Indexes } from "../../indexes/indexes.ts";
+import type { Ledger, UntimedEvent } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
 import { Actor } from "../../ledger/space.ts";
 import { Policy, type RuleSet } from "./rules.ts";
@@ -15,6 +16,7 @@ import { type Mount, Tree, volumeOf } from "./tree.ts";
 /** What all views of one workspace share. */
 export interface Setup {
   ledger: Ledger;
+  indexes: Indexes;
   routes: readonly Route[];
   rules: RuleSet;
   /** Lines up this process's changes to one file, so that they need not race and retry. */
@@ -34,7 +36,7 @@ export interface ViewOptions {
   /** A change is planned and judged, and files its request under `ask`, but is never applied. */
   plansOnly?: boolean | undefined;
   /** Which reads, listings and refusals are journalled. Default: all. */
-  journals?: ((event: Unstamped) => boolean) | undefined;
+  journals?: ((event: UntimedEvent) => boolean) | undefined;
 }
 
 /** A path that has been parsed, routed and let through by the rules. */
@@ -83,10 +85,10 @@ export class View {
   }
 
   #bind(): { tree: Tree; policy: Policy; actor: Actor } {
-    const { ledger, routes, rules } = this.setup;
+    const { ledger, indexes, routes, rules } = this.setup;
     const { context, admin, restrictions = [], graphFiles } = this.options;
     const used = new Set<string>();
-    const tree = new Tree(routes, { ledger, context, graphFiles }, used);
+    const tree = new Tree(routes, { ledger, indexes, context, graphFiles }, used);
     const policy = new Policy(
       (admin ? restrictions : [rules, ...restrictions]).map((ruleSet) => ruleSet(context, used)),
       tree.mounts.some(({ volume }) => volume?.traits.reportsCase || volume?.traits.mayIgnoreCase)
@@ -233,7 +235,7 @@ export class View {
     return [own, ...beneath].filter((reach): reach is Reach => reach.volume !== undefined);
   }
 
-  note(events: readonly Unstamped[]): Promise<void> | undefined {
+  note(events: readonly UntimedEvent[]): Promise<void> | undefined {
     const { journals } = this.options;
     const kept = journals ? events.filter(journals) : events;
     return kept.length > 0 ? this.ledger.note(this.actor, kept) : undefined;

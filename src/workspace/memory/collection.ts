@@ -1,4 +1,5 @@
 import { posix } from "node:path";
+import type { Cache } from "../../core/cache.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { type Path, parentOf, tryParsePath } from "../../core/path.ts";
 import type { Finder, Lookup, MemoryFile } from "./finder.ts";
@@ -20,6 +21,7 @@ export class Collection {
   readonly sections: Section[] = [];
   readonly refused = new Set<string>();
   readonly pacer = new Pacer();
+  readonly cache: Cache;
   readonly #finder: Finder;
   readonly #home: Path | undefined;
   /** The fewest hops by which each file was reached. */
@@ -27,7 +29,8 @@ export class Collection {
   /** Each warning, with the file that would make it moot by being loaded some other way. */
   readonly #warnings = new Map<string, Path | undefined>();
 
-  constructor(finder: Finder, home: Path | undefined) {
+  constructor(cache: Cache, finder: Finder, home: Path | undefined) {
+    this.cache = cache;
     this.#finder = finder;
     this.#home = home;
   }
@@ -63,7 +66,12 @@ export class Collection {
     }
     this.#hops.set(file.path, hops);
     if (this.pacer.due) await this.pacer.rest();
-    const { mentions, comments } = await outlineOf(file.text.slice(start), `${start} ${file.contentKey}`, this.pacer);
+    const { mentions, comments } = await outlineOf(
+      this.cache,
+      file.text.slice(start),
+      `${start} ${file.contentKey}`,
+      this.pacer,
+    );
     if (before === undefined) {
       const shifted = comments.map(([from, to]): Span => [from + start, to + start]);
       this.sections.push({ file, omitted: [[0, start], ...shifted] });

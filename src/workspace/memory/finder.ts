@@ -1,11 +1,10 @@
 import type { FileState, Listed, Volume } from "../../backends/backend.ts";
+import type { CacheSection } from "../../core/cache.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
 import { joinPaths, type Path } from "../../core/path.ts";
 import { decode } from "../../core/text.ts";
-import type { CacheSection } from "../../indexes/cache.ts";
-import { searcherOf } from "../../indexes/indexes.ts";
-import type { Unstamped } from "../../ledger/ledger.ts";
+import type { UntimedEvent } from "../../ledger/ledger.ts";
 import type { View } from "../gate/view.ts";
 import { readEvent } from "../operations/read.ts";
 import { isAboutPath, mayExist } from "./presence.ts";
@@ -19,7 +18,7 @@ export interface MemoryFile {
   /** Differs whenever the text does. */
   contentKey: string;
   /** To be journalled if the file is used. */
-  event: Unstamped;
+  event: UntimedEvent;
 }
 
 /** `hidden` says nothing about whether a file is there. `unusable` is a file that the caller may see. */
@@ -51,7 +50,7 @@ export class Finder {
 
   constructor(view: View) {
     this.#view = view;
-    this.#texts = searcherOf(view.ledger).cache.section("memory", ({ text }) => 200 + text.length * 2);
+    this.#texts = view.ledger.cache.section("derived", "memory", ({ text }) => 200 + text.length * 2);
   }
 
   find(path: string): Promise<Lookup> {

@@ -1,5 +1,5 @@
-import { LRUCache } from "lru-cache";
 import { isPlainObject } from "../../core/arguments.ts";
+import type { Cache } from "../../core/cache.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { boundedTest, compileGlobList, type Glob } from "../../core/glob.ts";
 import { lazyModule } from "../../core/lazy.ts";
@@ -20,10 +20,8 @@ const COMMA_OUTSIDE_BRACES = /,(?![^{}]*\})/;
 const PATHS_FIELD = /^[ \t]*paths\s*:/m;
 /** The YAML parser compares each key with every other. */
 const MAX_CHARS = 16 * 1024;
-const parsed = new LRUCache<string, FrontMatter>({
-  maxSize: 1_000_000,
-  sizeCalculation: ({ globs }, key) => globs.reduce((sum, { length }) => sum + 20 + length, 500 + key.length),
-});
+
+const bytesOf = ({ globs }: FrontMatter): number => globs.reduce((sum, { length }) => sum + 200 + length * 10, 500);
 
 function patternsIn(paths: unknown): string[] {
   const listed: unknown[] = typeof paths === "string" ? paths.split(COMMA_OUTSIDE_BRACES) : [paths ?? []].flat();
@@ -50,7 +48,7 @@ function parseFrontMatter(block: string, source: string, project: Path): FrontMa
   }
 }
 
-function frontMatterOf(text: string, project: Path): FrontMatter {
+function frontMatterOf(cache: Cache, text: string, project: Path): FrontMatter {
   const head = text.length > MAX_CHARS ? text.slice(0, text.lastIndexOf("\n", MAX_CHARS) + 1) : text;
   const [block, source = ""] = FRONT_MATTER.exec(head) ?? [];
   if (!block) {
@@ -58,6 +56,7 @@ function frontMatterOf(text: string, project: Path): FrontMatter {
     return { length: 0, globs: [], ...(isTooLong && { problem: `It can have ${MAX_CHARS} characters at most.` }) };
   }
   const key = `${project}\n${block}`;
+  const parsed = cache.section("derived", "front matter", bytesOf);
   const frontMatter = parsed.get(key) ?? parseFrontMatter(block, source, project);
   parsed.set(key, frontMatter);
   return frontMatter;
@@ -68,11 +67,12 @@ function frontMatterOf(text: string, project: Path): FrontMatter {
  * `project`, with or without a leading slash. With a `problem`, its front matter cannot be used, and it always applies.
  */
 export function judgeRule(
+  cache: Cache,
   text: string,
   project: Path,
   reads: readonly Path[],
 ): { applies: boolean; start: number; problem?: string | undefined } {
-  const { length, globs, problem } = frontMatterOf(text, project);
+  const { length, globs, problem } = frontMatterOf(cache, text, project);
   try {
     const applies = globs.length === 0 || (reads.length > 0 && reads.some(boundedTest(globs)));
     return { applies, start: length, problem };

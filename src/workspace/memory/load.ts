@@ -59,7 +59,7 @@ async function addCandidate(collection: Collection, { lookup, project }: Candida
   const { file } = lookup;
   if (!project) return collection.add(file);
   if (collection.pacer.due) await collection.pacer.rest();
-  const { applies, start, problem } = judgeRule(file.text, project, reads);
+  const { applies, start, problem } = judgeRule(collection.cache, file.text, project, reads);
   if (problem) collection.warn(`${file.path} always applies, because its front matter cannot be used. ${problem}`);
   if (applies) await collection.add(file, start);
 }
@@ -69,7 +69,7 @@ export async function loadMemory(files: Files, options: MemoryOptions): Promise<
   const { sources, home, maxChars, cwd: namedCwd } = parseMemoryOptions(options);
   const view = viewOf(files);
   const finder = new Finder(view);
-  const collection = new Collection(finder, home);
+  const collection = new Collection(view.ledger.cache, finder, home);
   const cwd = namedDirectory(view, namedCwd, collection);
   const userDirectory = home && namedDirectory(view, home, collection);
 

@@ -1,5 +1,5 @@
-import { LRUCache } from "lru-cache";
 import type MarkdownIt from "markdown-it";
+import type { Cache } from "../../core/cache.ts";
 import type { Pacer } from "../../core/concurrency.ts";
 import { lazyModule } from "../../core/lazy.ts";
 import { type Mention, mentionsIn } from "./mentions.ts";
@@ -24,10 +24,6 @@ const BLANK_REST_OF_LINE = /[ \t]*\n/y;
 const PIECE_CHARS = 32 * 1024;
 /** More mentions than a load follows. Beyond them, only as many again that are plainly paths are kept. */
 const ENOUGH_MENTIONS = 1000;
-const outlines = new LRUCache<string, Outline>({
-  maxSize: 100_000,
-  sizeCalculation: ({ mentions, comments }) => 10 + mentions.length + comments.length,
-});
 let sharedParser: Parser | undefined;
 
 function parser(): Parser {
@@ -126,10 +122,16 @@ async function parseOutline(text: string, pacer: Pacer): Promise<Outline> {
   return { mentions: [...mentions.values()], comments };
 }
 
+const bytesOfOutline = ({ mentions, comments }: Outline): number =>
+  200 + JSON.stringify(mentions).length * 4 + comments.length * 80;
+
 /** `text` has LF line endings. `cacheKey` must differ whenever the text does. */
-export async function outlineOf(text: string, cacheKey: string, pacer: Pacer): Promise<Outline> {
+export async function outlineOf(cache: Cache, text: string, cacheKey: string, pacer: Pacer): Promise<Outline> {
   if (!text.includes("@") && !text.includes("<!--")) return { mentions: [], comments: [] };
-  const outline = outlines.get(cacheKey) ?? (await parseOutline(text, pacer));
+  const outlines = cache.section("derived", "outline", bytesOfOutline);
+  const known = outlines.get(cacheKey);
+  if (known) return known;
+  const outline = await parseOutline(text, pacer);
   outlines.set(cacheKey, outline);
   return outline;
 }

@@ -6,7 +6,7 @@ import { invalidArgument } from "../../core/errors.ts";
 import { compileGlobs } from "../../core/glob.ts";
 import { byPath, compareText } from "../../core/order.ts";
 import { parentOf, ROOT } from "../../core/path.ts";
-import type { Unstamped } from "../../ledger/ledger.ts";
+import type { UntimedEvent } from "../../ledger/ledger.ts";
 import { LineMatcher } from "../../text/line-matcher.ts";
 import { type LineMatch, Tally } from "../../text/matched-lines.ts";
 import type { View } from "../gate/view.ts";
@@ -90,7 +90,7 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   }
 
   const matches: GrepMatch[] = [];
-  const events: Unstamped[] = [{ action: "list", operation: "grep", path: target.path }];
+  const events: UntimedEvent[] = [{ action: "list", operation: "grep", path: target.path }];
   const tooCostly: string[] = [];
   const tally = new Tally();
   files.sort(byPath);

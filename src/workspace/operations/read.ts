@@ -6,7 +6,7 @@ import { type Path, parentOf } from "../../core/path.ts";
 import { UTF8 } from "../../core/text.ts";
 import type { SpaceId } from "../../ledger/format/names.ts";
 import { isoTime } from "../../ledger/format/records.ts";
-import type { Unstamped } from "../../ledger/ledger.ts";
+import type { UntimedEvent } from "../../ledger/ledger.ts";
 import { type HistoryEntry, historyOf, type PastVersion, readVersion } from "../../ledger/rows/history.ts";
 import { unifiedDiff } from "../../text/diff.ts";
 import type { Target, View } from "../gate/view.ts";
@@ -49,7 +49,7 @@ export function readEvent(
   key: string,
   version: number,
   hash?: string,
-): Unstamped {
+): UntimedEvent {
   return { action: "read", operation, path, space, key, version, hash };
 }
 

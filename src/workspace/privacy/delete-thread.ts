@@ -67,7 +67,7 @@ export async function deleteThread(
     if (request.steps.some((step) => ids.has(step.space))) await forgetRequest(ledger, request);
   let files = 0;
   for (const space of spaces) {
-    for (const batch of chunksOf(await ledger.catalogs.entries(space.id, ROOT), FILES_PER_COMMIT)) {
+    for (const batch of chunksOf(await setup.indexes.paths.entries(space.id, ROOT), FILES_PER_COMMIT)) {
       // As an expiry, so that files whose time is already up go too.
       await ledger.commit(
         actor,

@@ -36,7 +36,7 @@ export interface Pattern {
 export const ANY = "any-7d0c41be96a35f28";
 
 function tryOpen(
-  { ledger }: Setup,
+  { ledger, indexes }: Setup,
   { backend, template }: Route,
   context: Context,
   used: Set<string>,
@@ -44,6 +44,7 @@ function tryOpen(
   try {
     return backend.open({
       ledger,
+      indexes,
       context: watched(context, used),
       identity: identityOf(context, used),
       root: template,
@@ -103,11 +104,11 @@ export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
 }
 
 /** Where a backend leads callers who have these ids, whatever their other fields. Nothing if not into the store. */
-export function patternOf({ ledger }: Setup, route: Route, backend: Backend, ids: Owner): Pattern | undefined {
+export function patternOf({ ledger, indexes }: Setup, route: Route, backend: Backend, ids: Owner): Pattern | undefined {
   const context = { tenantId: ANY, userId: ANY, threadId: ANY, runId: ANY, ...parseContext(ids) };
   const identity = identityOf(context, undefined, ANY);
   try {
-    const { space } = backend.open({ ledger, context, identity, root: route.template });
+    const { space } = backend.open({ ledger, indexes, context, identity, root: route.template });
     const { kind, namespace } = parseSpaceId(space.id);
     return kind === "store" ? { labels: namespace, owner: space.owner ?? {} } : undefined;
   } catch {

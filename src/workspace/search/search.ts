@@ -4,12 +4,12 @@ import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { byPath, compareText } from "../../core/order.ts";
 import { ROOT } from "../../core/path.ts";
 import { tryDecode } from "../../core/text.ts";
-import { checkQuery, DEFAULT_HITS, searcherOf } from "../../indexes/indexes.ts";
+import { checkQuery, DEFAULT_HITS } from "../../indexes/indexes.ts";
 import type { Vectors } from "../../indexes/vectors/vectors.ts";
 import { type Ranked, rank } from "../../indexes/words/ranking.ts";
 import { type Snippet, SnippetFinder } from "../../indexes/words/snippet.ts";
 import { type Term, termsOf } from "../../indexes/words/terms.ts";
-import type { Ledger, Unstamped } from "../../ledger/ledger.ts";
+import type { Ledger, UntimedEvent } from "../../ledger/ledger.ts";
 import type { View } from "../gate/view.ts";
 import { SCAN_OPTIONS, type ScanOptions } from "../operations/list.ts";
 import { notFound, readEvent } from "../operations/read.ts";
@@ -103,7 +103,7 @@ async function show(
   pacer: Pacer,
 ) {
   const own = new Map(ranked.filter(({ doc }) => doc.root === root).map((each) => [each.doc, each]));
-  const shown: { hit: SearchHit; event: Unstamped }[] = [];
+  const shown: { hit: SearchHit; event: UntimedEvent }[] = [];
   for (const docs of batchesOf([...own.keys()])) {
     const verdicts = await volume.inspect(docs, (bytes) => tryDecode(bytes, volume.encoding));
     for (const [index, verdict] of verdicts.entries()) {
@@ -126,7 +126,7 @@ export async function searchFiles(view: View, rawQuery: unknown, options: Search
   const limit = checkCount("limit", options.limit, 1) ?? DEFAULT_HITS;
   const terms = termsOf(query);
   const { path, covered } = await cover(view, terms, options);
-  const { vectors } = searcherOf(view.ledger);
+  const { vectors } = view.setup.indexes;
   const nearness = vectors && (await nearnessOf(view.ledger, vectors, query, covered, options.signal));
   const shelves = covered.map(({ shelf }) => shelf);
   const { first, weights } = await rank(shelves, terms, limit + 1, byPath, nearness);
@@ -135,7 +135,7 @@ export async function searchFiles(view: View, rawQuery: unknown, options: Search
   const snippets = new SnippetFinder(terms, weights);
   const shown = (await Promise.all(covered.map((each) => show(each, fitting.slice(0, limit), snippets, pacer)))).flat();
   shown.sort((a, b) => b.hit.score - a.hit.score || byPath(a.hit, b.hit));
-  const listing: Unstamped = { action: "list", operation: "search", path };
+  const listing: UntimedEvent = { action: "list", operation: "search", path };
   await view.note([listing, ...shown.map(({ event }) => event)]);
   return {
     hits: shown.map(({ hit }) => hit),

@@ -5,10 +5,9 @@ import type { Candidate, FileState, Listed, Volume } from "../../backends/backen
 import { chunksOf } from "../../core/concurrency.ts";
 import { childToward, isWithin, type Path, ROOT } from "../../core/path.ts";
 import { tryDecode, UTF8 } from "../../core/text.ts";
-import { searcherOf } from "../../indexes/indexes.ts";
 import { SegmentArchive, stampOfItem } from "../../indexes/words/saved-segments.ts";
 import type { Term } from "../../indexes/words/terms.ts";
-import type { Reading, Shelf, Source } from "../../indexes/words/visible-docs.ts";
+import type { Reading, Source, VisibleDocs } from "../../indexes/words/visible-docs.ts";
 import { changedKeys } from "../../ledger/feed.ts";
 import { isPathKey } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -24,7 +23,7 @@ export interface FileDoc extends Candidate {
 }
 
 export interface FileShelf {
-  shelf: Shelf<FileDoc>;
+  shelf: VisibleDocs<FileDoc>;
   /** Directories that could not be read. */
   skipped: Path[];
 }
@@ -105,7 +104,7 @@ async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
 const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !childToward(ROOT, key).endsWith(".json");
 
 /** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
-async function listChanges(reach: Reach, scan: Scan, shelf: Shelf<FileDoc>, changed: readonly string[]) {
+async function listChanges(reach: Reach, scan: Scan, shelf: VisibleDocs<FileDoc>, changed: readonly string[]) {
   const { mount, volume, directory } = reach;
   if (!volume.traits.inStore || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
   const { accept } = scan.queryFor(mount);
@@ -140,15 +139,15 @@ export async function shelfOfDirectory(
   options: ScanOptions,
 ): Promise<FileShelf> {
   const { ledger } = view;
-  const { shelves } = searcherOf(ledger);
+  const { words } = view.setup.indexes;
   const { volume } = reach;
   const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
-  const head = volume.traits.inStore ? await ledger.state(space) : undefined;
+  const state = volume.traits.inStore ? await ledger.state(space) : undefined;
   // Once an item's time is up, the files change although the head does not.
-  const reusableAt = hasExpiredItems(head, ledger.now()) ? undefined : head;
+  const reusableAt = hasExpiredItems(state, ledger.now()) ? undefined : state;
   const scope = reusableAt ? scopeOf(view, reach, [from, options.exclude]) : "";
-  const known = reusableAt && shelves.recall<FileDoc>(name, scope);
+  const known = reusableAt && words.recall<FileDoc>(name, scope);
   const changed = known && (await changedKeys(ledger, space, known.span, reusableAt));
   if (known && changed?.size === 0) return { shelf: known.shelf, skipped: [] };
 
@@ -156,10 +155,10 @@ export async function shelfOfDirectory(
   const source = {
     ...sourceOf(ledger, volume, changes?.docs ?? (await listFiles(reach, scan)), options.signal),
     carried: changes?.carried,
-    archive: head && ledger.durable ? new SegmentArchive(ledger, space, head.items, volume.encoding) : undefined,
+    archive: state && ledger.durable ? new SegmentArchive(ledger, space, state.items, volume.encoding) : undefined,
   };
   const reuse = reusableAt && { scope, span: { from: reusableAt, to: await ledger.state(space) }, sizeOf: sizeOfDoc };
-  return { shelf: await shelves.build(name, source, terms, reuse), skipped: scan.skipped };
+  return { shelf: await words.build(name, source, terms, reuse), skipped: scan.skipped };
 }
 
 export async function shelfOfFile(
@@ -168,6 +167,6 @@ export async function shelfOfFile(
   doc: FileDoc,
   terms: readonly Term[],
 ): Promise<FileShelf> {
-  const { shelves } = searcherOf(view.ledger);
-  return { shelf: await shelves.build(indexName(volume), sourceOf(view.ledger, volume, [doc]), terms), skipped: [] };
+  const { words } = view.setup.indexes;
+  return { shelf: await words.build(indexName(volume), sourceOf(view.ledger, volume, [doc]), terms), skipped: [] };
 }

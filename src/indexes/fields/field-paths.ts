@@ -1,7 +1,7 @@
 // Which parts of a value are embedded. The paths are those of LangGraph's `index` option.
-import { checkNote, isPlainObject } from "../core/arguments.ts";
-import { invalidArgument } from "../core/errors.ts";
-import { textOfValue } from "./item-text.ts";
+import { checkNote, isPlainObject } from "../../core/arguments.ts";
+import { invalidArgument } from "../../core/errors.ts";
+import { textOfValue } from "../item-text.ts";
 
 /** Paths such as `title`, `meta.summary`, `notes[*].text`, `notes[-1]` or `{title,body}`. `$` is the whole value. */
 export type Fields = readonly string[];

@@ -1,6 +1,6 @@
 import { isPlainObject } from "../core/arguments.ts";
 import { tryDecode } from "../core/text.ts";
-import { fileBytesOf } from "./values.ts";
+import { fileBytesOf } from "../ledger/values.ts";
 
 const FILE_FIELDS = new Set(["content", "encoding", "mimeType", "created_at", "modified_at"]);
 

@@ -5,7 +5,7 @@ import type { SpaceId } from "../../ledger/format/names.ts";
 import { parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { type StoredItem, withContent } from "../../ledger/rows/items.ts";
-import { valueOfContent } from "../../store/values.ts";
+import { valueOfContent } from "../../ledger/values.ts";
 
 /** Something worked out from each item, such as one field. Columns of one name must give the same cells. */
 export interface Column {

@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { CairnError } from "../core/errors.ts";
 import { localPathOf, openEngine } from "../engines/open.ts";
 import { formatOf } from "../ledger/migration/open.ts";
-import { openStore, type Store } from "../store/store.ts";
+import { openStore, type Store } from "./store.ts";
 
 const PLAIN_SERVER_URL = /^([a-z+]+:\/\/)(?:[^/?#]*@)?([\w.,:[\]-]*(?:\/[^?#@]*)?)(?:\?[^@]*)?$/i;
 

@@ -5,9 +5,9 @@ import { CairnError, invalidArgument } from "../core/errors.ts";
 import { checkLimit } from "../core/limits.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
 import { asBuffer } from "../core/text.ts";
-import { type NewContent, newContent } from "../ledger/content/new-content.ts";
-import { isPathKey } from "../ledger/format/names.ts";
-import { type ItemRecord, isoTime, type Shape } from "../ledger/format/records.ts";
+import { type NewContent, newContent } from "./content/new-content.ts";
+import { isPathKey } from "./format/names.ts";
+import { type ItemRecord, isoTime, type Shape } from "./format/records.ts";
 
 /** A file as a store value. deepagents stores the same shape. */
 export type FileData = {

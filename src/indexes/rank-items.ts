@@ -1,18 +1,18 @@
 import { chunksOf, Pacer } from "../core/concurrency.ts";
 import { fingerprint } from "../core/hash.ts";
-import { byAddress, cellOf, type Match, type Selection, select, storedOf } from "../indexes/fields/selection.ts";
-import type { Column } from "../indexes/fields/table.ts";
-import type { Searcher } from "../indexes/indexes.ts";
-import { type Blend, type Ranked, rank } from "../indexes/words/ranking.ts";
-import { SnippetFinder } from "../indexes/words/snippet.ts";
-import { termsOf } from "../indexes/words/terms.ts";
-import type { Reading, Shelf } from "../indexes/words/visible-docs.ts";
 import type { SpaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type StoredItem, withContent } from "../ledger/rows/items.ts";
-import { type Fields, textsAt } from "./embedded-fields.ts";
+import { valueOfContent } from "../ledger/values.ts";
+import type { Column } from "./fields/field-block.ts";
+import { type Fields, textsAt } from "./fields/field-paths.ts";
+import { byAddress, cellOf, type Match, type Selection, select, storedOf } from "./fields/selection.ts";
+import type { Indexes } from "./indexes.ts";
 import { textOfValue } from "./item-text.ts";
-import { valueOfContent } from "./values.ts";
+import { type Blend, type Ranked, rank } from "./words/ranking.ts";
+import { SnippetFinder } from "./words/snippet.ts";
+import { termsOf } from "./words/terms.ts";
+import type { Reading, VisibleDocs } from "./words/visible-docs.ts";
 
 export interface ItemRanking {
   first: Ranked<Match>[];
@@ -47,7 +47,7 @@ async function* textsOf<Text>(
 
 /** Ranks the items that pass the filter. Words count in the key and the whole value; `fields` are what is embedded. */
 export async function rankItems(
-  { ledger, tables, shelves, vectors }: Searcher,
+  { ledger, fields: fieldIndex, words, vectors }: Indexes,
   query: string,
   selection: Omit<Selection, "query">,
   fields: Fields,
@@ -56,12 +56,12 @@ export async function rankItems(
 ): Promise<ItemRanking> {
   const terms = termsOf(query);
   const bySpace = new Map<SpaceId, Match[]>();
-  await select(tables, ledger.now(), selection, [STAMP_COLUMN], (match) => {
+  await select(fieldIndex, ledger.now(), selection, [STAMP_COLUMN], (match) => {
     const { space } = match.table;
     bySpace.getOrInsert(space, []).push(match);
   });
 
-  const built: Shelf<Match>[] = [];
+  const built: VisibleDocs<Match>[] = [];
   const source = {
     stampOf: (match: Match) => cellOf(match, 0) as string,
     texts: (matches: readonly Match[]) =>
@@ -69,7 +69,7 @@ export async function rankItems(
   };
   const pacer = new Pacer();
   for (const spaces of chunksOf([...bySpace], SPACES_AT_ONCE)) {
-    const builds = spaces.map(([space, docs]) => shelves.build(`items ${space}`, { ...source, docs }, terms));
+    const builds = spaces.map(([space, docs]) => words.build(`items ${space}`, { ...source, docs }, terms));
     built.push(...(await Promise.all(builds)));
     if (pacer.due) await pacer.rest();
   }
