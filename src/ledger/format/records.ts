@@ -115,8 +115,11 @@ export interface Head extends Usage {
   copied?: { seq: number; commits: number } | undefined;
 }
 
-/** Stands at `keys.fence`. Release 0.1.0 takes it for the head of a namespace that it must not write to. */
-export const FENCE = JSON.stringify({ copying: "format 2", items: 1e9 });
+/**
+ * Stands at `keys.fence`, where a running process of 0.1.0 looks for a space's head. `copying` stops its writes. No two
+ * arrays are equal, so it never trusts what it has cached. And it cannot add `items` up, so a count fails and is not wrong.
+ */
+export const FENCE = JSON.stringify({ copying: 2, hash: [], items: { toString: 0 } });
 
 export type ChangeAction =
   "write" | "edit" | "append" | "delete" | "move" | "copy" | "restore" | "revert" | "import" | "expire" | "external";
