@@ -8,6 +8,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { ENGINE_SERVERS, storeUrl } from "../engines/support.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
 import { hubMock } from "../support/hub-mock.ts";
+import { restlessStore } from "../support/restless.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { describeServer, S3_CREDENTIALS } from "../support/servers.ts";
 import { runPartyModel } from "./party-model.ts";
@@ -36,6 +37,11 @@ test("where every id collides, nobody's step touches what is another's", ALL_THE
 test("the same holds on SQLite", ALL_THE_TIME, async () => {
   const freshPath = freshPaths();
   await runPartyModel({ openStore: () => openStore(`sqlite:${freshPath()}`), operations: effort(800, 10_000) });
+});
+
+test("both hold when every commit is in another lane", ALL_THE_TIME, async () => {
+  await runModel({ openStore: restlessStore, operations: effort(3000, 100_000) });
+  await runPartyModel({ openStore: restlessStore, operations: effort(1000, 20_000) });
 });
 
 test("thread files behave as the reference does", ALL_THE_TIME, () =>

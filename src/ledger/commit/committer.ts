@@ -7,7 +7,7 @@ import { parseRecord, type SpaceRecord } from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
 import type { Lookup } from "./draft-rows.ts";
 import type { Guesses } from "./guesses.ts";
-import { anyLaterLane, type Lanes } from "./lanes.ts";
+import { anyLaterLane, type Lanes, WIDENED } from "./lanes.ts";
 import { Contest, type Needs, type Referee } from "./right-of-way.ts";
 import { Transaction } from "./transaction.ts";
 
@@ -54,6 +54,7 @@ interface Attempt {
 /** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
 const MAX_GUESSING = { bytes: 256 * 1024, rows: 1000 };
 const WAITING_POLL_MS = 8;
+const PROMPT_RETRIES = 2;
 
 /** Works out one commit from several jobs, and tries it until it lands. */
 export class Committer {
@@ -85,6 +86,7 @@ export class Committer {
     }
 
     let contest: Contest | undefined;
+    let losses = 0;
     try {
       for (;;) {
         const fetched = known ?? (await this.#fetch(wanted));
@@ -107,9 +109,9 @@ export class Committer {
 
         contest ??= new Contest(referee);
         const { needs, fresh } = await this.#learnFromLoss(attempt, commit, fetched, wanted);
-        // If it met another writer only in its lane, it has left that lane, and can go on at once.
-        if (needs === "a lane") known = fresh;
-        else if (!(await contest.lost(needs))) break;
+        if (!(await contest.lost(needs))) break;
+        // The first retries follow at once, so what has just been read is as new as anything could be.
+        if (++losses <= PROMPT_RETRIES) known = fresh;
       }
     } finally {
       await contest?.[Symbol.asyncDispose]();
@@ -186,13 +188,13 @@ export class Committer {
     { checks }: Commit,
     known: Known,
     wanted: Set<string>,
-  ): Promise<{ needs: Needs | "a lane"; fresh: Known }> {
+  ): Promise<{ needs: Needs; fresh: Known | undefined }> {
     const spares = new Map(Array.from(transaction.entered.keys(), (space) => [space, anyLaterLane()]));
     const spareKeys = Array.from(spares, ([space, number]) => this.#headKey(space, number));
     const fresh = await this.#fetch(wanted.union(new Set(spareKeys)));
     const changed = checks.filter(({ key, value }) => fresh.get(key) !== value).map(({ key }) => key);
     const needs = new Map<SpaceId, string[] | undefined>();
-    let hasMoved = false;
+    let isCurrent = true;
     for (const [space, spare] of spares) {
       const [headKey, spaceKey] = [this.#headKey(space), keys.space(space)];
       const own = changed.filter((key) => spaceOfRow(key) === space);
@@ -204,8 +206,20 @@ export class Committer {
       if (!own.includes(headKey) || before !== after) continue;
       this.#parts.lanes.moveTo(space, spare);
       wanted.add(this.#headKey(space));
-      hasMoved = true;
+      if (await this.#widen(spaceKey, fresh.get(spaceKey))) isCurrent = false;
     }
-    return { needs: hasMoved && needs.size === 0 ? "a lane" : needs, fresh };
+    return { needs, fresh: isCurrent ? fresh : undefined };
+  }
+
+  /**
+   * Opens a space to more lanes, and tells whether that was needed. It is a commit of its own, which a busy writer
+   * cannot beat, and from which that writer learns to count directories' entries where it is in nobody's way.
+   */
+  async #widen(key: string, value: string | undefined): Promise<boolean> {
+    const record = parseRecord<SpaceRecord>(value);
+    if (record?.lanes !== 1 || record.copying) return false;
+    const puts = [{ key, value: JSON.stringify({ ...record, ...WIDENED }) }];
+    await this.#parts.engine.commit({ checks: [{ key, value }], puts, deletes: [], housekeeping: true });
+    return true;
   }
 }

@@ -14,7 +14,7 @@ type DirectoryRecord = number | { emptied: number };
 /** In place of a lane: the count of the entries that a directory had when its number was spread. */
 export const EARLIER_ENTRIES: Lane = "-";
 /** Emptying a spread directory looks at every lane, which is not worth it for a small one that nobody contends for. */
-const SPREAD_FROM_ENTRIES = 16;
+const SPREAD_FROM_ENTRIES = 4;
 
 export function beneathFile(path: string | undefined): CairnError {
   return new CairnError("not_directory", { path, hint: "Part of this path is a file, so nothing can be beneath it." });
@@ -48,7 +48,10 @@ export function checkRoomForFile(transaction: Transaction, space: Space, key: st
 function addEntry(transaction: Transaction, space: Space, folder: Path): boolean {
   const rowKey = keys.directory(space.id, folder);
   const lane = transaction.enter(space);
+  const countKey = keys.count(space.id, folder, lane);
   let record = transaction.record<DirectoryRecord>(rowKey) ?? 0;
+  // Knowing that there is no count yet spares a round trip.
+  const isFirst = typeof record === "number" || (transaction.head(space).seq === 0 && !transaction.writes(countKey));
   if (typeof record === "number") {
     const hasSeveralLanes = transaction.peekSpace(space)?.lanes !== 1;
     if (record === 0 || !hasSeveralLanes || (record < SPREAD_FROM_ENTRIES && !transaction.isContested)) {
@@ -58,8 +61,7 @@ function addEntry(transaction: Transaction, space: Space, folder: Path): boolean
     transaction.putRecord(space, keys.count(space.id, folder, EARLIER_ENTRIES), record);
     record = { emptied: 0 };
   }
-  const countKey = keys.count(space.id, folder, lane);
-  const count = transaction.record<number>(countKey) ?? 0;
+  const count = isFirst ? 0 : (transaction.record<number>(countKey) ?? 0);
   transaction.putRecord(space, countKey, count + 1);
   // Written again as it is, so that the commit fails if the directory has gone meanwhile.
   if (count === 0) transaction.putRecord(space, rowKey, record);

@@ -4,7 +4,10 @@ import { FIRST_LANE, type Lane } from "../format/keys.ts";
 import { isActorSpace, type SpaceId } from "../format/names.ts";
 
 /** How many lanes a space may have once two writers have met in it. More writers than this share lanes. */
-export const MAX_LANES = 64;
+const MAX_LANES = 64;
+
+/** How a space's row changes to allow them. Its quota must then be shared out anew. */
+export const WIDENED = { lanes: MAX_LANES, allowance: undefined };
 
 const MAX_REMEMBERED = 10_000;
 

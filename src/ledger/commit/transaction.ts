@@ -15,7 +15,7 @@ import {
 } from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
 import { DraftRows, type Lookup } from "./draft-rows.ts";
-import { type Lanes, MAX_LANES } from "./lanes.ts";
+import { type Lanes, WIDENED } from "./lanes.ts";
 
 export function pageHash(previousHash: string, seq: number, digest: string): string {
   return sha256(`${previousHash} ${seq} ${digest}`);
@@ -147,7 +147,7 @@ export class Transaction {
     const isWidened = number >= (stored?.lanes ?? 1);
     // A new lane has no head that a hold could have changed, so its first commit depends on the space's row instead.
     if (!head || !stored || isWidened || owner !== stored.owner)
-      this.updateSpace(space, { owner, ...(isWidened && { lanes: MAX_LANES, allowance: undefined }) });
+      this.updateSpace(space, { owner, ...(isWidened && WIDENED) });
     return lane;
   }
 
