@@ -37,6 +37,7 @@ export type { Embed, EmbeddingOptions } from "./indexes/vectors/vectors.ts";
 export type { Snippet } from "./indexes/words/snippet.ts";
 export type { SpaceKind } from "./ledger/format/names.ts";
 export type { Action, ChangeAction, Details } from "./ledger/format/records.ts";
+export type { RequestStatus } from "./ledger/format/request-record.ts";
 export type { Literals } from "./ledger/format/signature.ts";
 export type { Journal, JournalEntry, JournalQuery, Run, RunQuery, Source } from "./ledger/journal/journal.ts";
 export type { MigrationProgress } from "./ledger/migration/open.ts";
@@ -59,7 +60,6 @@ export {
   type StoreOptions,
 } from "./store/store.ts";
 export type { ApprovalQuery, ApprovalRequest, Approvals, Decision } from "./workspace/approvals/approvals.ts";
-export type { RequestStatus } from "./workspace/approvals/requests.ts";
 export type { Files, ReadOptions, ReadResult } from "./workspace/files.ts";
 export type { Access, Rule, Rules } from "./workspace/gate/rules.ts";
 export type { Memory, MemoryOptions } from "./workspace/memory/load.ts";

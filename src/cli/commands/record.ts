@@ -1,5 +1,5 @@
 import type { Action } from "../../ledger/format/records.ts";
-import type { RequestStatus } from "../../workspace/approvals/requests.ts";
+import type { RequestStatus } from "../../ledger/format/request-record.ts";
 import {
   type CommandSpec,
   DRY_RUN,

@@ -4,7 +4,6 @@ import { Backoff, chunksOf } from "../../core/concurrency.ts";
 import type { Path } from "../../core/path.ts";
 import { ancestorsOf } from "../../core/path.ts";
 import type { Check, Range, Row } from "../../engines/engine.ts";
-import { type RequestRecord, shelfOf } from "../../workspace/approvals/requests.ts";
 import { EARLIER_ENTRIES } from "../commit/directories.ts";
 import { blobKeys } from "../content/new-content.ts";
 import { FAMILIES } from "../format/families.ts";
@@ -20,6 +19,7 @@ import {
   type SpaceRecord,
   type VersionRecord,
 } from "../format/records.ts";
+import { blobsOfRequest, isOpen, type RequestRecord } from "../format/request-record.ts";
 import { cursorAt, type PlacedPage, pagesAfter } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { sightingKey } from "../rows/sightings.ts";
@@ -40,8 +40,6 @@ export interface SpaceCopyOptions {
 
 const BLOBS_PER_GET = 64;
 const ROWS_PER_GET = 1000;
-
-const isOpen = ({ status }: RequestRecord): boolean => status === "pending" || status === "approved";
 
 /** The rows that lead to a request. */
 function linksTo(request: RequestRecord | undefined): Row[] {
@@ -238,8 +236,8 @@ export class SpaceCopy {
       const request = parseRecord<RequestRecord>(fresh.get(rowKey)?.value);
       if (!request) return [];
       for (const link of linksTo(request)) this.#writer.replace(link.key, link);
-      const diff = blobKeys(shelfOf(request), request.diff);
-      const contents = request.steps.flatMap(({ piece }) => (piece ? blobKeys(shelfOf(request), piece) : []));
+      const diff = blobKeys(blobsOfRequest(request), request.diff);
+      const contents = request.steps.flatMap(({ piece }) => (piece ? blobKeys(blobsOfRequest(request), piece) : []));
       if (isOpen(request)) return [...diff, ...contents];
       for (const blob of contents) this.#writer.replace(blob, undefined);
       return diff;

@@ -105,7 +105,7 @@ export const keys = {
   versions: (space: SpaceId, key: string) => `v${space}${escapeText(key)}${END}`,
   version: (space: SpaceId, key: string, version: number) => keys.versions(space, key) + sortable(version),
 
-  blobs: (space: SpaceId, shelf = "") => `b${space}${shelf}`,
+  blobs: (space: SpaceId) => `b${space}`,
   blob: (blobsPrefix: string, hash: string, chunk: number) => blobsPrefix + hash + sortable(chunk),
 
   vectors: (space: SpaceId) => `e${space}`,
@@ -145,6 +145,7 @@ export const keys = {
 
   requests: "q",
   request: (id: string) => `q${id}`,
+  requestBlobs: (space: SpaceId, id: string) => `b${space}${id}:`,
   openRequests: "p",
   openRequest: (change: string) => `p${change}`,
   ticket: (ticket: string) => `k${ticket}`,

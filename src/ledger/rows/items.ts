@@ -20,6 +20,11 @@ export interface StoredItem {
 
 const CONTENT_BYTES_PER_BATCH = 8 * 1024 * 1024;
 
+/** The item's record, even if it has expired. */
+export function storedItem(ledger: Ledger, space: SpaceId, key: string): Promise<ItemRecord | undefined> {
+  return ledger.record(keys.item(space, key));
+}
+
 /** Asks for each element before the caller has finished with the one before, so that a server works meanwhile. */
 export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T> {
   for (let result = await source.next(); !result.done;) {

@@ -13,11 +13,11 @@ import {
   type Page,
   type PageRecord,
   parseRecord,
-  type RunRecord,
   type SpaceRecord,
 } from "../format/records.ts";
 import { cursorAt, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
+import { runRecords } from "../rows/runs.ts";
 import { Actor, runKey, type Space, SYSTEM_SPACE } from "../space.ts";
 
 export const ERASED = "[erased]";
@@ -135,12 +135,6 @@ async function redactPages(ledger: Ledger, space: Space, places: readonly PagePl
       },
     });
   }
-}
-
-/** Every context that a run was made in, with the key of the row that lists it. */
-export async function* runRecords(ledger: Ledger): AsyncGenerator<{ context: Context; rowKey: string }> {
-  for await (const rows of ledger.pages(keys.runs))
-    for (const { key, value } of rows) yield { context: parseRecord<RunRecord>(value).context, rowKey: key };
 }
 
 async function runRowsOf(ledger: Ledger, erased: Erased): Promise<string[]> {

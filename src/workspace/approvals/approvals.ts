@@ -1,18 +1,25 @@
 import type { PlainFiles } from "../../backends/mirror/plain.ts";
 import { checkNote, checkOptions, checkString } from "../../core/arguments.ts";
-import { Backoff, chunksOf } from "../../core/concurrency.ts";
+import { Backoff } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
 import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
 import { asBuffer } from "../../core/text.ts";
-import { blobKeys } from "../../ledger/content/new-content.ts";
-import { keys } from "../../ledger/format/keys.ts";
-import { type Action, isoTime, parseRecord } from "../../ledger/format/records.ts";
+import { type Action, isoTime } from "../../ledger/format/records.ts";
+import { isOpen, type RequestRecord, type RequestStatus } from "../../ledger/format/request-record.ts";
 import { momentOf } from "../../ledger/journal/order.ts";
+import {
+  allRequests,
+  attachTicket,
+  findRequest,
+  openRequests,
+  readRequestPiece,
+  requestIdFor,
+  reviseRequest,
+} from "../../ledger/rows/requests.ts";
 import { applySteps } from "../gate/apply.ts";
 import type { PlannedStep } from "../gate/plan.ts";
 import { type Setup, View } from "../gate/view.ts";
 import { authorizedSteps, hasStep, mayTryAgain } from "./request-steps.ts";
-import { allRequests, isOpen, type RequestRecord, type RequestStatus, requesterOf, shelfOf } from "./requests.ts";
 
 export interface ApprovalRequest {
   id: string;
@@ -95,7 +102,9 @@ export class Approvals {
       throw invalidArgument(`status is "all" or one of: ${Object.keys(ALREADY).join(", ")}.`);
     }
     const records =
-      status === undefined || status === "pending" ? await this.#open() : await allRequests(this.#setup.ledger);
+      status === undefined || status === "pending"
+        ? await openRequests(this.#setup.ledger)
+        : await allRequests(this.#setup.ledger);
     const wanted = records
       .filter((record) => status === undefined || status === "all" || record.status === status)
       .filter(({ context }) =>
@@ -159,45 +168,17 @@ export class Approvals {
    * If another request held the ticket, this gives its id.
    */
   async attachTicket(id: string, ticket: string): Promise<string | undefined> {
-    const { space } = requesterOf(await this.#load(id));
-    const setTicket = (holderId: string, holds: boolean): Promise<string | undefined> =>
-      this.#setup.ledger.transact({
-        spaces: [space],
-        reads: [keys.request(holderId), keys.ticket(ticket)],
-        run(transaction) {
-          const holder = transaction.record<RequestRecord>(keys.request(holderId));
-          if (!holder) return undefined;
-          const earlierId = transaction.record<string>(keys.ticket(ticket));
-          const tickets = [...holder.tickets.filter((other) => other !== ticket), ...(holds ? [ticket] : [])];
-          transaction.putRecord(space, keys.request(holderId), { ...holder, tickets });
-          if (holds) transaction.putRecord(space, keys.ticket(ticket), holderId);
-          return earlierId === holderId ? undefined : earlierId;
-        },
-      });
-    const earlierId = await setTicket(id, true);
-    // A request's tickets are removed and copied with it, so the earlier holder must let go of this one.
-    if (earlierId) await setTicket(earlierId, false);
-    return earlierId;
+    return attachTicket(this.#setup.ledger, await this.#load(id), ticket);
   }
 
   /** @internal */
   idForTicket(ticket: string): Promise<string | undefined> {
-    return this.#setup.ledger.record(keys.ticket(ticket));
-  }
-
-  async #open(): Promise<RequestRecord[]> {
-    const { ledger } = this.#setup;
-    const records: RequestRecord[] = [];
-    for (const links of chunksOf(await ledger.rows(keys.openRequests), 200)) {
-      for (const row of await ledger.engine.get(links.map((link) => keys.request(link.value))))
-        if (row) records.push(parseRecord(row.value));
-    }
-    return records;
+    return requestIdFor(this.#setup.ledger, ticket);
   }
 
   async #load(id: string): Promise<RequestRecord> {
     const wellFormed = /^[0-9a-f]{16}$/.test(checkString("id", id));
-    const request = wellFormed ? await this.#setup.ledger.record<RequestRecord>(keys.request(id)) : undefined;
+    const request = wellFormed ? await findRequest(this.#setup.ledger, id) : undefined;
     if (!request) throw new CairnError("not_found", { path: `Request ${JSON.stringify(id.slice(0, 40))}` });
     return request;
   }
@@ -215,8 +196,7 @@ export class Approvals {
 
   async #describe(request: RequestRecord): Promise<ApprovalRequest> {
     const { id, status, operation, path, steps, context, at, decision, occurrences } = request;
-    const { contents } = this.#setup.ledger;
-    const [diff] = await this.#whileKept(request, contents.readPieces(shelfOf(request), [request.diff]));
+    const diff = await this.#whileKept(request, readRequestPiece(this.#setup.ledger, request, request.diff));
     return {
       id,
       status,
@@ -224,7 +204,7 @@ export class Approvals {
       path,
       paths: steps.map((step) => step.path),
       ...(occurrences && { occurrences }),
-      diff: asBuffer(diff as Uint8Array).toString(),
+      diff: asBuffer(diff).toString(),
       context,
       requestedAt: isoTime(at),
       ...(decision && { by: decision.by, reason: decision.reason, decidedAt: isoTime(decision.at) }),
@@ -270,37 +250,20 @@ export class Approvals {
   }
 
   /** Of several callers that try to take it from the same status, one succeeds and the others get `conflict`. */
-  #advance(
+  async #advance(
     request: RequestRecord,
     from: RequestStatus,
     decision: Decision | undefined,
     update: (current: RequestRecord) => Partial<RequestRecord>,
   ): Promise<RequestRecord> {
-    const { ledger } = this.#setup;
-    const { id, path, change } = request;
-    const actor = requesterOf(request);
-    const tick = ledger.nextTick();
-    return ledger.transact({
-      spaces: [actor.space],
-      actors: [actor],
-      reads: [keys.request(id)],
-      run(transaction) {
-        const current = transaction.record<RequestRecord>(keys.request(id));
-        if (!current) throw new CairnError("not_found", { path: `Request ${id}` });
-        if (current.status !== from) throw alreadyDecided(current);
-        const at = transaction.now;
-        const next = { ...current, ...(decision && { decision: { ...decision, at } }), ...update(current) };
-        transaction.putRecord(actor.space, keys.request(id), next);
-        const action = next.status === from ? undefined : JOURNALLED[next.status];
-        if (action) transaction.journal(actor.space, actor, [{ action, at, tick, path, approvalId: id, ...decision }]);
-        if (isOpen(next)) return next;
-        // The diff stays, as the record of what was decided.
-        transaction.delete(actor.space, keys.openRequest(change));
-        const contents = current.steps.flatMap(({ piece }) => (piece && piece.hash !== current.diff.hash ? piece : []));
-        for (const key of contents.flatMap((piece) => blobKeys(shelfOf(current), piece)))
-          transaction.delete(actor.space, key);
-        return next;
-      },
+    const { id, path } = request;
+    const revised = await reviseRequest(this.#setup.ledger, request, (current, at) => {
+      if (current.status !== from) throw alreadyDecided(current);
+      const next = { ...current, ...(decision && { decision: { ...decision, at } }), ...update(current) };
+      const action = next.status === from ? undefined : JOURNALLED[next.status];
+      return { next, event: action && { action, path, approvalId: id, ...decision } };
     });
+    if (!revised) throw new CairnError("not_found", { path: `Request ${id}` });
+    return revised;
   }
 }

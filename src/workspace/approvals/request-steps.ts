@@ -1,13 +1,15 @@
 // What is left to do of a stored request, and whether it still fits the files.
+
 import { isDeepStrictEqual } from "node:util";
 import type { FileState } from "../../backends/backend.ts";
 import { Backoff } from "../../core/concurrency.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { versionConflict } from "../../ledger/commit/change.ts";
+import type { RequestRecord, StoredStep } from "../../ledger/format/request-record.ts";
 import { historyOf, type MadeVersion, versionsOf } from "../../ledger/rows/history.ts";
+import { readRequestPiece } from "../../ledger/rows/requests.ts";
 import { authorize, type PlannedStep } from "../gate/plan.ts";
 import type { View } from "../gate/view.ts";
-import { type RequestRecord, type StoredStep, shelfOf } from "./requests.ts";
 
 const VERSIONS_AT_ONCE = 32;
 
@@ -66,7 +68,7 @@ async function remainingSteps(view: View, request: RequestRecord): Promise<Plann
       version === step.ifVersion ||
       (state && mayFollowAppends(request, stored) && (await hasOnlyGrown(view, stored, state)));
     if (!fits) throw versionConflict(step.path, step.ifVersion ?? null, version ?? null);
-    const [bytes = null] = piece ? await view.ledger.contents.readPieces(shelfOf(request), [piece]) : [];
+    const bytes = piece && (await readRequestPiece(view.ledger, request, piece));
     remaining.push({ ...step, volume, bytes, ifVersion: version });
   }
   return remaining;

@@ -3,12 +3,11 @@ import type { Route } from "../../backends/composite.ts";
 import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { type Context, placeholdersIn } from "../../core/context.ts";
 import { asSegment, type Path, segmentsOf } from "../../core/path.ts";
-import { keys } from "../../ledger/format/keys.ts";
 import { isoTime } from "../../ledger/format/records.ts";
-import type { Ledger } from "../../ledger/ledger.ts";
+import type { RequestRecord } from "../../ledger/format/request-record.ts";
+import { allRequests, forgetRequest, type Revision, reviseRequest } from "../../ledger/rows/requests.ts";
 import { PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import { ERASED, type Erased, eraseParty, isNamed, pagesNaming } from "../../ledger/upkeep/erasure.ts";
-import { allRequests, forgetRequest, type RequestRecord, requesterOf } from "../approvals/requests.ts";
 import type { Setup } from "../gate/view.ts";
 import { type Holding, holdingsOf, type LeftPlace, leftPlace, type RoutedPlace } from "./holdings.ts";
 import { type PartyOptions, partySubject, type Subject } from "./subject.ts";
@@ -58,28 +57,16 @@ function isBeneathOwnRoot({ template, shape }: Route, path: string, asker: Conte
 }
 
 /** Someone else's request without the user as its operator or decider, or nothing if it never named them. */
-function withoutUser(request: RequestRecord | undefined, erased: Erased): RequestRecord | undefined {
-  if (!request) return undefined;
+function withoutUser(request: RequestRecord, erased: Erased): Revision | undefined {
   const { context, decision } = request;
   const [operated, decided] = [context.operator, decision?.by].map((name) => isNamed(erased, name, context));
   if (!operated && !decided) return undefined;
-  return {
+  const next = {
     ...request,
     context: operated ? { ...context, operator: ERASED } : context,
     decision: decision && decided ? { ...decision, by: ERASED } : decision,
   };
-}
-
-function redactRequest(ledger: Ledger, request: RequestRecord, erased: Erased): Promise<void> {
-  const { space } = requesterOf(request);
-  return ledger.transact({
-    spaces: [space],
-    reads: [keys.request(request.id)],
-    run(transaction) {
-      const redacted = withoutUser(transaction.record<RequestRecord>(keys.request(request.id)), erased);
-      if (redacted) transaction.putRecord(space, keys.request(request.id), redacted);
-    },
-  });
+  return { next };
 }
 
 async function erasedPlace({ place, head, volume }: Holding): Promise<ErasedPlace[]> {
@@ -115,7 +102,8 @@ export async function erase(setup: Setup, who: Party, options: EraseOptions): Pr
   if (!dryRun) {
     for (const request of requests) {
       if (isOwn(request)) await forgetRequest(ledger, request);
-      else if (withoutUser(request, erased)) await redactRequest(ledger, request, erased);
+      else if (withoutUser(request, erased))
+        await reviseRequest(ledger, request, (current) => withoutUser(current, erased));
     }
     for (const { volume } of own) if (volume && !volume.sharedRoot) await volume.destroy();
     await eraseParty(ledger, erased, pages);

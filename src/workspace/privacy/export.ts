@@ -3,12 +3,12 @@ import { checkOptions } from "../../core/arguments.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
 import { asBuffer } from "../../core/text.ts";
-import { keys } from "../../ledger/format/keys.ts";
 import { parseSpaceId, type SpaceId, type SpaceKind } from "../../ledger/format/names.ts";
-import { type ItemRecord, isoTime, type Shape } from "../../ledger/format/records.ts";
+import { isoTime, type Shape } from "../../ledger/format/records.ts";
 import { Journal, type JournalEntry } from "../../ledger/journal/journal.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { type HistoryEntry, historyOf, readVersion } from "../../ledger/rows/history.ts";
+import { storedItem } from "../../ledger/rows/items.ts";
 import type { Party } from "../../ledger/space.ts";
 import { type KeyVersions, versionsByKey } from "../../ledger/upkeep/retention.ts";
 import { type ApprovalRequest, Approvals } from "../approvals/approvals.ts";
@@ -52,10 +52,7 @@ function exported(bytes: Uint8Array | null | undefined): ExportedContent {
 }
 
 async function exportedFile(ledger: Ledger, space: SpaceId, { key, versions }: KeyVersions): Promise<ExportedFile> {
-  const [entries, record] = await Promise.all([
-    historyOf(ledger, space, key),
-    ledger.record<ItemRecord>(keys.item(space, key)),
-  ]);
+  const [entries, record] = await Promise.all([historyOf(ledger, space, key), storedItem(ledger, space, key)]);
   const listed = new Map(versions.map((version) => [version.version, version]));
   const history: ExportedFile["history"] = [];
   for (const entry of entries) {

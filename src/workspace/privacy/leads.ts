@@ -1,12 +1,12 @@
 // Where the routes lead: for the callers that the journal knows, and for any caller at all.
+
 import type { Backend, Volume } from "../../backends/backend.ts";
 import { choicesOf } from "../../backends/choice.ts";
 import type { Route } from "../../backends/composite.ts";
 import { type Context, identityOf, parseContext, watched } from "../../core/context.ts";
-import { keys, parseRunLink } from "../../ledger/format/keys.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
-import { Actor, type Owner, runKey } from "../../ledger/space.ts";
-import { runRecords } from "../../ledger/upkeep/erasure.ts";
+import { runRecords, spacesUsedBy } from "../../ledger/rows/runs.ts";
+import type { Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
 import type { Subject } from "./subject.ts";
 
@@ -72,13 +72,6 @@ function followerOf(setup: Setup, route: Route, leads: Leads): (context: Context
   };
 }
 
-async function spacesUsedBy({ ledger }: Setup, context: Context): Promise<SpaceId[]> {
-  const run = runKey(context.runId);
-  const actors = [false, true].map((admin) => new Actor(context, admin).fingerprint);
-  const links = await ledger.rows(keys.runLinks(run));
-  return links.filter(({ value }) => actors.includes(value)).map(({ key }) => parseRunLink(run, key).space);
-}
-
 /** Where the routes lead the subject, and everyone else, in the context of every run that was made. */
 export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
   const leads: Leads = { own: new Map(), others: new Set(), used: new Set(), threads: new Set() };
@@ -95,7 +88,7 @@ export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
   for await (const { context } of runRecords(setup.ledger)) {
     const isOwn = subject.owns(context);
     if (isOwn && context.threadId !== undefined) leads.threads.add(context.threadId);
-    if (isOwn) for (const space of await spacesUsedBy(setup, context)) leads.used.add(space);
+    if (isOwn) for (const space of await spacesUsedBy(setup.ledger, context)) leads.used.add(space);
     // That an operator looked under some id does not show that there is such a user.
     if (isOwn || (subject.excludes(context) && context.operator === undefined))
       for (const follow of followers) follow(context, isOwn);

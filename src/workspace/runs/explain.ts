@@ -1,8 +1,8 @@
 import { checkOptions } from "../../core/arguments.ts";
-import { keys } from "../../ledger/format/keys.ts";
 import { parseSpaceId } from "../../ledger/format/names.ts";
+import type { RequestStatus } from "../../ledger/format/request-record.ts";
+import { findRequest } from "../../ledger/rows/requests.ts";
 import { PARTY_FIELDS, type Party } from "../../ledger/space.ts";
-import type { RequestRecord, RequestStatus } from "../approvals/requests.ts";
 import type { Setup } from "../gate/view.ts";
 import { isChange, narrowedRun, partyOf } from "./run.ts";
 
@@ -49,7 +49,7 @@ export async function explain(setup: Setup, runId: string, party: Party): Promis
     else if (action === "read") read.set(JSON.stringify([space, path, version, whose]), { path, version, ...whose });
   }
   for (const [id, whose] of requests) {
-    const request = await setup.ledger.record<RequestRecord>(keys.request(id));
+    const request = await findRequest(setup.ledger, id);
     if (!request) continue;
     const { path, status, decision: { by, reason } = {} } = request;
     explanation.approvals.push({ id, path, status, ...(by && { by }), ...(reason && { reason }), ...whose });
