@@ -25,7 +25,7 @@ export class KeptBytes {
 
 export type Loaded<S extends Step> = S & { bytes: Uint8Array | null };
 
-/** As much content as a change that goes in batches holds at once. */
+/** As much content as work on many files holds at once. */
 export const BATCH_BYTES = 8 * 1024 * 1024;
 
 /** The same steps, each holding its bytes. It is a `conflict` if a version is no longer kept. */

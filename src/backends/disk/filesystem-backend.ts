@@ -2,8 +2,8 @@ import { resolve, sep } from "node:path";
 import { checkOptions } from "../../core/arguments.ts";
 import { type Context, placeholdersIn } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
+import { holdsItems } from "../../ledger/rows/tree.ts";
 import type { Scope } from "../backend.ts";
-import { Mirror } from "../mirror/mirror.ts";
 import { PlainBackend, type PlainBackendOptions, type PlainLocation } from "../mirror/plain.ts";
 import { callersWithFolders } from "./callers.ts";
 import { CaseProbe } from "./case-probe.ts";
@@ -74,7 +74,7 @@ export class FilesystemBackend extends PlainBackend {
         ? (own?.id ?? folder)
         : JSON.stringify([this.#id, ...fields.map((field) => identity[field])]);
     // A caller's own root is opened for each view, so only the store can tell a new one from one that has gone.
-    const heldFiles = (): Promise<boolean> => new Mirror(ledger, this.spaceOf(id)).holdsFiles();
+    const heldFiles = (): Promise<boolean> => holdsItems(ledger, this.spaceOf(id).id);
     const root = new DiskRoot(folder, ledger.hostPaths, this.#probe, isFixed ? undefined : heldFiles);
     const location = { id, root, files: new DiskFiles(root, { gitignore: this.#gitignore, encoding: this.encoding }) };
     if (isFixed) this.#fixed.set(ledger, location);

@@ -1,5 +1,4 @@
-import { Backoff } from "../../core/concurrency.ts";
-import { hasCode } from "../../core/errors.ts";
+import { retry } from "../../core/concurrency.ts";
 import { sha256 } from "../../core/hash.ts";
 import type { Path } from "../../core/path.ts";
 import { sameBytes } from "../../core/text.ts";
@@ -15,9 +14,7 @@ import {
   recordFound,
   type StoredIntent,
   settle,
-  withdraw,
 } from "../../ledger/rows/intents.ts";
-import { forgetItems, holdsItems, liveItems } from "../../ledger/rows/tree.ts";
 import type { Actor, Space } from "../../ledger/space.ts";
 import type { Step } from "../backend.ts";
 import type { Loaded } from "../kept-bytes.ts";
@@ -52,23 +49,6 @@ export class Mirror {
     this.#ttlSeconds = ttlSeconds;
   }
 
-  item(key: Path): Promise<ItemRecord | undefined> {
-    return this.#ledger.item(this.#space.id, key);
-  }
-
-  items(itemKeys: readonly Path[]): Promise<(ItemRecord | undefined)[]> {
-    return liveItems(this.#ledger, this.#space.id, itemKeys);
-  }
-
-  holdsFiles(): Promise<boolean> {
-    return holdsItems(this.#ledger, this.#space.id);
-  }
-
-  /** The first step of dropping the space, for an erasure. It leaves no version. */
-  forgetFiles(): Promise<void> {
-    return forgetItems(this.#ledger, this.#space);
-  }
-
   async matches(key: Path, item: ItemRecord | undefined, file: PlainFile | undefined): Promise<boolean> {
     if (!item || !file) return !item && !file;
     if (item.size !== file.bytes.length) return false;
@@ -78,23 +58,18 @@ export class Mirror {
   }
 
   /** Reads the file, and records it as a new version if the mirror has something else. */
-  async observe(key: Path, path: Path, read: () => Promise<PlainFile | undefined>): Promise<Observed | undefined> {
-    const backoff = new Backoff();
-    for (;;) {
-      // The mirror first: then a file that differs from it is newer, or the commit below fails.
-      const item = await this.item(key);
+  observe(key: Path, path: Path, read: () => Promise<PlainFile | undefined>): Promise<Observed | undefined> {
+    return retry(async () => {
+      // The mirror is read first. Then a file that differs from it is newer, or the commit below fails.
+      const item = await this.#ledger.item(this.#space.id, key);
       const file = await read();
       if (await this.matches(key, item, file)) return item && file && { item, file };
       const intents = await intentsOn(this.#ledger, this.#space.id, key);
       const beforeAppend = item && file && withoutHalfAppend(file, item, intents);
       if (beforeAppend && (await this.matches(key, item, beforeAppend))) return { item, file: beforeAppend };
-      try {
-        const recorded = await this.#record(key, path, item, file, intents);
-        return recorded && file && { item: recorded, file };
-      } catch (error) {
-        if (!hasCode(error, "conflict") || !(await backoff.wait())) throw error;
-      }
-    }
+      const recorded = await this.#record(key, path, item, file, intents);
+      return recorded && file && { item: recorded, file };
+    });
   }
 
   #change(key: Path, path: Path, fields: Pick<Change, "action" | "content"> & Partial<Change>): Change {
@@ -146,9 +121,5 @@ export class Mirror {
         settle(this.#ledger, actor, { ...one, change: { ...one.change, tag: tags[index] } }),
       ),
     );
-  }
-
-  withdraw(announced: readonly Announced[]): Promise<void> {
-    return withdraw(this.#ledger, announced);
   }
 }

@@ -10,7 +10,7 @@ import { checkWithinQuota } from "../../ledger/commit/quota.ts";
 import type { ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger, UntimedEvent } from "../../ledger/ledger.ts";
 import { historyOf } from "../../ledger/rows/history.ts";
-import { type Announced, MAX_APPEND_IN_PLACE_BYTES } from "../../ledger/rows/intents.ts";
+import { type Announced, MAX_APPEND_IN_PLACE_BYTES, withdraw } from "../../ledger/rows/intents.ts";
 import type { Actor, Quota } from "../../ledger/space.ts";
 import { isDeletion, type Step, type Versions } from "../backend.ts";
 import { BATCH_BYTES, type Loaded, withBytes } from "../kept-bytes.ts";
@@ -179,7 +179,7 @@ export class MirroredCommit {
 
   /** Announces the steps, has `change` make them, and gives each its version. */
   async #record(based: readonly Ready[], change: () => Promise<Tag[]>): Promise<void> {
-    const { mirror, rethrow } = this.#site;
+    const { ledger, mirror, rethrow } = this.#site;
     const announced: Announced[] = [];
     for (const batch of chunksOf(based, STEPS_PER_COMMIT))
       announced.push(...(await mirror.announce(this.#actor, batch)));
@@ -191,7 +191,7 @@ export class MirroredCommit {
       // A lone change that lost a race made none, and must not be credited with the winner's equal bytes.
       const mayHaveChanged = based.length === 1 && hasCode(error, "conflict") ? [] : based;
       await Promise.all(mayHaveChanged.map(({ step }) => this.#volume.stat(step.path)))
-        .then(() => mirror.withdraw(announced))
+        .then(() => withdraw(ledger, announced))
         .catch(() => {});
       return rethrow(error);
     }

@@ -4,6 +4,7 @@ import { joinPaths, type Path, ROOT, stripRoot } from "../../core/path.ts";
 import { composed, isAscii } from "../../core/spelling.ts";
 import type { Attributes, ItemRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
+import { forgetItems, liveItems } from "../../ledger/rows/tree.ts";
 import type { Actor, Quota } from "../../ledger/space.ts";
 import type {
   Candidate,
@@ -127,7 +128,7 @@ export class MirroredVolume extends Volume {
 
   async stat(path: Path, forAppend = false): Promise<(FileState & { tag: string }) | undefined> {
     const key = this.#inner(path);
-    const item = forAppend || this.#files.exactTags ? await this.#mirror.item(key) : undefined;
+    const item = forAppend || this.#files.exactTags ? await this.#ledger.item(this.space.id, key) : undefined;
     const found = item && (await this.#files.stat(key).catch(this.#rethrow));
     if (item && found && found.tag === item.tag) return { key, item, modifiedAt: found.modifiedAt, tag: found.tag };
     const file = await this.read(path);
@@ -188,7 +189,11 @@ export class MirroredVolume extends Volume {
         if (result !== undefined) hits.push({ index, path, file, result });
       }
       if (hits.length === 0) continue;
-      const items = await this.#mirror.items(hits.map(({ path }) => this.#inner(path)));
+      const items = await liveItems(
+        this.#ledger,
+        this.space.id,
+        hits.map(({ path }) => this.#inner(path)),
+      );
       const versioning = hits.map(async (hit, at) => {
         verdicts[hit.index] = await this.#withVersion(hit, items[at], judge).catch(unreadable);
       });
@@ -259,8 +264,8 @@ export class MirroredVolume extends Volume {
       await this.#files.commit(entries.map(({ path }) => ({ path, bytes: null })));
     }).catch(this.#rethrow);
     if (!this.#files.removeRoot) return;
-    // First, or an erasure that is interrupted here would take the missing root for an outage when it is run again.
-    await this.#mirror.forgetFiles();
+    // The mirror forgets the files first, or an erasure that is interrupted here would take the missing root for an outage when it is run again.
+    await forgetItems(this.#ledger, this.space);
     await this.#files.removeRoot();
   }
 }

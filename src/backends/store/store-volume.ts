@@ -1,4 +1,4 @@
-import { chunksOf, Pacer } from "../../core/concurrency.ts";
+import { batchesOf, chunksOf, Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { asSegment, childToward, type Path, parentOf, ROOT, stripRoot, tryParsePath } from "../../core/path.ts";
@@ -34,7 +34,7 @@ import type {
   WalkQuery,
 } from "../backend.ts";
 import { Volume } from "../backend.ts";
-import { KeptBytes, type Loaded, withBytes } from "../kept-bytes.ts";
+import { BATCH_BYTES, KeptBytes, type Loaded, withBytes } from "../kept-bytes.ts";
 
 export interface StoreVolumeOptions extends VolumeOptions {
   ledger: Ledger;
@@ -44,7 +44,6 @@ export interface StoreVolumeOptions extends VolumeOptions {
 }
 
 const LARGE_FILE_BYTES = 1024 * 1024;
-const INSPECT_BYTES = 8 * 1024 * 1024;
 const ENTRIES_AT_ONCE = 2000;
 const STAND_IN = /^\/item-[\w-]{22}\.json$/;
 
@@ -220,17 +219,14 @@ export class StoreVolume extends Volume {
   }
 
   async inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]> {
-    const states: (FileState | undefined)[] = [];
-    for (const { path, state } of files) states.push(state ?? (await this.stat(path)));
+    const present: { index: number; state: FileState }[] = [];
+    for (const [index, file] of files.entries()) {
+      const state = file.state ?? (await this.stat(file.path));
+      if (state) present.push({ index, state });
+    }
     const verdicts: Verdict<T>[] = files.map(() => undefined);
     const sliding: FileState[] = [];
-    for (let next = 0; next < files.length;) {
-      const batch: { index: number; state: FileState }[] = [];
-      for (let bytes = 0; next < files.length && bytes < INSPECT_BYTES; next++) {
-        const state = states[next];
-        if (state) batch.push({ index: next, state });
-        bytes += state?.item.size ?? 0;
-      }
+    for (const batch of batchesOf(present, { maxBytes: BATCH_BYTES }, ({ state }) => state.item.size)) {
       const listed = batch.map(({ state }) => state);
       const contents = await this.#ledger.contents.readListed(this.space.id, listed);
       for (const [position, { index, state }] of batch.entries()) {

@@ -10,7 +10,7 @@ import type { UntimedEvent } from "../../ledger/ledger.ts";
 import { LineMatcher } from "../../text/line-matcher.ts";
 import { type LineMatch, Tally } from "../../text/matched-lines.ts";
 import type { View } from "../gate/view.ts";
-import { Inspector } from "./inspector.ts";
+import { findingsIn } from "./inspector.ts";
 import { SCAN_OPTIONS, Scan, type ScanOptions } from "./list.ts";
 import { notFound, readEvent } from "./read.ts";
 
@@ -59,7 +59,6 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   const context = checkCount("context", options.context) ?? 0;
   if (context > MAX_CONTEXT_LINES) throw invalidArgument(`context can be at most ${MAX_CONTEXT_LINES}.`);
   const matcher = new LineMatcher(pattern, options);
-  const inspector = new Inspector(matcher, context, pacer);
   const target = await view.findStart(options.path ?? ROOT);
   const type = await view.typeOf(target);
   if (!type) throw notFound(target.path);
@@ -97,13 +96,15 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
   for (let done = 0; done < files.length && !tally.fills(limit + 1);) {
     const batch = batchAt(files, done);
     const { volume } = batch[0] as Located;
-    const findings = await inspector.findingsIn(volume, batch, limit + 1 - matches.length);
-    done += findings.length;
+    const findings = await findingsIn(volume, batch, { matcher, limit: limit + 1 - matches.length, context, pacer });
     for (const [index, finding] of findings.entries()) {
+      // A file that changed meanwhile may have fewer matches than were counted, so those after it are needed after all.
+      if (finding === "leftOff" && !tally.fills(limit + 1)) break;
+      done++;
       const { path } = batch[index] as Located;
       if (finding === "tooCostly" && type !== "directory") throw tooMuchWork(path);
       if (finding === "tooCostly") tooCostly.push(path);
-      if (typeof finding === "string") scan.skipped.push(path);
+      if (finding === "skipped" || finding === "tooCostly") scan.skipped.push(path);
       if (typeof finding !== "object" || tally.fills(limit + 1)) continue;
       if (matches.length < limit)
         events.push(readEvent("grep", path, volume.space.id, finding.state.key, finding.state.item.version));
@@ -112,9 +113,6 @@ export async function grep(view: View, pattern: unknown, options: GrepOptions): 
         tally.add(match);
       }
     }
-    if (tally.fills(limit + 1))
-      for (const { path } of batch.slice(findings.length))
-        if (inspector.known(path) === "skipped") scan.skipped.push(path);
   }
   await view.note(events);
   return {
