@@ -107,7 +107,7 @@ describe("a move within the store", SLOW, () => {
     afterFirstBatch(world, () =>
       Promise.all([admin.append(`/a/old/${edited}`, "!"), admin.delete(`/a/old/${deleted}`)]),
     );
-    await files.move("/a/old", "/a/new");
+    expect((await files.move("/a/old", "/a/new")).files).toBe(10_099);
     const left = names.filter((name) => name !== deleted);
     expect(await world.namesIn("/a/new")).toEqual(left);
     expect((await admin.read(`/a/new/${edited}`)).text).toBe(`${textOf(edited)}!`);

@@ -132,7 +132,9 @@ export class StoreVolume extends Volume {
 
   override async source(path: Path, listed?: FileState): Promise<Source | undefined> {
     const state = listed ?? (await this.stat(path));
-    return state && { ...state, bytes: new KeptBytes(this.#ledger, this.space.id, state) };
+    // A small file's text is part of its record. As bytes it lies outside the heap, where a plan of many has more room.
+    const inline = state?.item.text === undefined ? undefined : this.#ledger.contents.atHand(state.item);
+    return state && { ...state, bytes: inline ?? new KeptBytes(this.#ledger, this.space.id, state) };
   }
 
   #asRead(key: string, item: ItemRecord): ItemRecord | Promise<ItemRecord> {

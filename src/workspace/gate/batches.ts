@@ -62,7 +62,8 @@ async function checkAllFit(
     const before = { ...usage };
     for (const [{ volume: target, path, bytes, ifVersion }, source] of batch) {
       if (!bytes) continue;
-      if (source?.volume === volume) [usage.items, usage.bytes] = [usage.items - 1, usage.bytes - bytes.length];
+      if (source?.volume.space.id === space.id)
+        [usage.items, usage.bytes] = [usage.items - 1, usage.bytes - bytes.length];
       if (target !== volume) continue;
       const replaced = there.sizes.get(path);
       if (replaced !== undefined && ifVersion === null) throw new CairnError("exists", { path });

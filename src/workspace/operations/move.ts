@@ -59,6 +59,8 @@ async function checkDestination(view: View, from: Target, to: Target, overwrite:
 
 /** The steps of one transfer. Each file's are its write, unless it has arrived, and for a move the deletion of its source. */
 class TransferSteps {
+  /** How many files were deleted by someone else before their turn. */
+  vanished = 0;
   readonly #view: View;
   readonly #transfer: Transfer;
   readonly #arrived: ReadonlySet<Placement>;
@@ -97,6 +99,8 @@ class TransferSteps {
       const sources = await Promise.all(batch.map(({ member }) => member.volume.source(member.path, member.state)));
       for (const [index, placement] of batch.entries()) {
         const source = sources[index];
+        // The plan keeps its members, and has no room for all their records.
+        placement.member.state = undefined;
         if (!source) throw await noFileAt(placement.member.volume, placement.member.path);
         steps.push(...(await this.#ofFile(placement, source)));
       }
@@ -109,7 +113,10 @@ class TransferSteps {
   async ofChangedFile(placement: Placement): Promise<PlannedStep[]> {
     const { member, step } = placement;
     const source = await member.volume.source(member.path);
-    if (!source) return [];
+    if (!source) {
+      this.vanished++;
+      return [];
+    }
     // What has arrived is an older version by now, and stands in the way like any other file.
     if (!this.#transfer.overwrite && (await step.volume.stat(step.path)))
       throw new CairnError("exists", { path: step.path });
@@ -141,7 +148,7 @@ async function planTransfer(
   transfer: Transfer,
   rawFrom: unknown,
   rawTo: unknown,
-): Promise<Plan & { files: number }> {
+): Promise<Plan & { countFiles(): number }> {
   const { action, from, to, overwrite } = transfer;
   const members = await membersOf(view, from, rawFrom);
   const bytes = members.reduce((sum, member) => sum + member.size, 0);
@@ -159,7 +166,7 @@ async function planTransfer(
     placed.filter(({ member }) => isOther(member)),
   );
   const steps = others.concat(await maker.ofFiles(files));
-  const plan = { operation: action, path: to.path, files: files.length };
+  const plan = { operation: action, path: to.path, countFiles: () => files.length - maker.vanished };
 
   const isWithinStore = steps.every((step) => step.volume.traits.inStore);
   const mustBeAtomic = action === "move" && isWithinStore && !resumes && files.length <= ATOMIC_MOVE_FILES;
@@ -186,5 +193,5 @@ export async function transfer(
   const to = await destinationOf(view, action, from, rawTo);
   const plan = await planTransfer(view, { action, from, to, overwrite: options.overwrite === true }, rawFrom, rawTo);
   await carryOut(view, plan);
-  return { path: plan.path, files: plan.files };
+  return { path: plan.path, files: plan.countFiles() };
 }
