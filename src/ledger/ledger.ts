@@ -189,7 +189,7 @@ export class Ledger {
     let bytes = 0;
     for (const change of changes) {
       spaces.add(change.space);
-      bytes += change.content?.bytes.length ?? 0;
+      bytes += change.content?.bytes?.length ?? 0;
     }
     return {
       spaces: [...spaces],

@@ -100,7 +100,7 @@ export async function runBatch(
     checkOptions(operation, ["type", "namespace", "key", "value", "ifVersion", "ttlSeconds", "refreshOnRead", "index"]);
     const space = locate(operation);
     const change = operation.type === "get" ? undefined : changeFor(ledger, operation);
-    if (change?.content) contents.set(change.content.piece.hash, change.content.bytes);
+    if (change?.content?.bytes) contents.set(change.content.piece.hash, change.content.bytes);
     return { operation, space, job: change && ledger.changeJob(actor, [change]) };
   });
   checkLimit("changeBytes", bytesOf(steps));

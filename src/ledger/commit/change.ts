@@ -1,6 +1,6 @@
 import { CairnError } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
-import { blobKeys, blobRows, chainedHash, type NewContent } from "../content/new-content.ts";
+import { blobKeys, blobRows, chainedHash, type Storable } from "../content/new-content.ts";
 import { keys } from "../format/keys.ts";
 import { isPathKey } from "../format/names.ts";
 import {
@@ -25,7 +25,7 @@ export interface Change {
   key: string;
   action: ChangeAction;
   /** `null` deletes. */
-  content: NewContent | null;
+  content: Storable | null;
   /** Add `content` to the end of what is there. */
   append?: boolean | undefined;
   /** `null`: the item must not exist. */
@@ -81,7 +81,7 @@ export function checkHash(path: string, expected: string | undefined, item: Item
 
 function nextItem(
   change: Change,
-  content: NewContent,
+  content: Storable,
   live: ItemRecord | undefined,
   version: number,
   now: number,
@@ -105,6 +105,15 @@ function nextItem(
     bom: (before ?? content).bom,
     binary: (before ?? content).binary,
   };
+}
+
+/** `gc` holds the space while it deletes blobs, so one that is seen here is still there when the commit lands. */
+function storeBlob(transaction: Transaction, { space, key, path }: Change, { piece, bytes }: Storable): void {
+  const prefix = keys.blobs(space.id);
+  if (blobKeys(prefix, piece).every((rowKey) => transaction.peek(rowKey) !== undefined)) return;
+  if (!bytes)
+    throw new CairnError("conflict", { path: path ?? key, hint: "Its source was replaced or erased. Try again." });
+  for (const row of blobRows(prefix, { piece, bytes })) transaction.put(space, row);
 }
 
 function applyChange(
@@ -134,9 +143,7 @@ function applyChange(
   if (stored?.expiresAt !== undefined) transaction.delete(space, keys.expiry(space.id, stored.expiresAt, key));
   if (item && content) {
     transaction.putRecord(space, itemKey, item, item.since ? undefined : content.signature);
-    for (const row of blobRows(keys.blobs(space.id), content)) {
-      if (transaction.peek(row.key) === undefined) transaction.put(space, row);
-    }
+    storeBlob(transaction, change, content);
     if (item.expiresAt !== undefined)
       transaction.putRecord(space, keys.expiry(space.id, item.expiresAt, key), { key, version });
     // Even if there is none, so that the commit fails if the item has been made and deleted meanwhile.

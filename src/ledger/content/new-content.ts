@@ -12,15 +12,20 @@ const CHUNK_BYTES = 1024 * 1024;
 const HASH_CHARS = sha256("").length;
 const FIRST_CHUNK = keys.blob("", "", 0);
 
-/** Bytes with all that a commit needs to know about them, worked out once however often the commit is retried. */
-export interface NewContent {
-  bytes: Uint8Array;
+/** All that a commit needs to know about a content, worked out once however often the commit is retried. */
+export interface Storable {
+  /** Absent in a reference, which stands for bytes that the space holds already. */
+  bytes?: Uint8Array | undefined;
   piece: Piece;
   shape: Shape | undefined;
   bom: Bom | undefined;
   binary: true | undefined;
   /** Only for UTF-8 that is too long to keep in place. A file without one is always searched. */
   signature: Uint8Array | undefined;
+}
+
+export interface NewContent extends Storable {
+  bytes: Uint8Array;
 }
 
 /** The caller must not change `bytes` afterwards. */
@@ -65,7 +70,7 @@ export function contentLink(blobsPrefix: string): Link {
   return { field: "hash", prefix: blobsPrefix, suffix: FIRST_CHUNK };
 }
 
-export function blobRows(blobsPrefix: string, { piece, bytes }: NewContent): Row[] {
+export function blobRows(blobsPrefix: string, { piece, bytes }: Pick<NewContent, "piece" | "bytes">): Row[] {
   return blobKeys(blobsPrefix, piece).map((key, chunk) => ({
     key,
     value: "",

@@ -1,27 +1,15 @@
-import { createHash } from "node:crypto";
 import { isPlainObject } from "../../core/arguments.ts";
 import { Pacer } from "../../core/concurrency.ts";
 import { hasCode, invalidArgument } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { compareText } from "../../core/order.ts";
 import { pageHash } from "../commit/transaction.ts";
+import { ContentCheck, type Versioned } from "../content/check.ts";
 import { isBeingErased } from "../content/lost.ts";
-import { blobKeys, chainedHash } from "../content/new-content.ts";
 import type { Lane } from "../format/keys.ts";
-import { keys, parseItemRow, prefixRange, spaceOfRow } from "../format/keys.ts";
+import { keys, prefixRange, spaceOfRow } from "../format/keys.ts";
 import { parseSpaceId, type SpaceId, type SpaceKind } from "../format/names.ts";
-import {
-  type Content,
-  type Head,
-  type ItemRecord,
-  type JournalEvent,
-  makesVersion,
-  nameOfPage,
-  type Piece,
-  parseRecord,
-  type SpaceRecord,
-  type VersionRecord,
-} from "../format/records.ts";
+import { type Head, type JournalEvent, makesVersion, nameOfPage, type SpaceRecord } from "../format/records.ts";
 import { cursorAt, ErasedIds, type PlacedPage, pagesAfter, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { statesBeneath } from "../rows/items.ts";
@@ -45,20 +33,7 @@ export interface Verification {
   problems: Problem[];
 }
 
-type Versioned = JournalEvent & { key: string; version: number };
-
-/** A version that agrees with its journal entry, and the bytes that it says it has. */
-type Claim = { change: Versioned; piece: Piece };
-
 const VERSIONS_PER_GET = 200;
-const BYTES_PER_GET = 1024 * 1024;
-
-const sameContent = (a: Content, b: Content | undefined): boolean =>
-  a.hash === b?.hash &&
-  a.size === b.size &&
-  a.text === b.text &&
-  a.since === b.since &&
-  JSON.stringify(a.shape) === JSON.stringify(b.shape);
 
 export async function journalHead(ledger: Ledger): Promise<JournalHead> {
   await ledger.flush();
@@ -74,19 +49,16 @@ class SpaceCheck {
   readonly #ledger: Ledger;
   readonly #space: SpaceId;
   readonly #pacer = new Pacer();
-  /** Per key, the newest change in the journal and what its version holds. */
-  readonly #newest = new Map<string, { version: number; hash: string | undefined; content: Content | undefined }>();
-  readonly #prunedThrough = new Map<string, number>();
-  readonly #soundBlobs = new Set<string>();
+  readonly #contents: ContentCheck;
   /** Pages that differ from their first digest, with the digest that they have now. */
   readonly #rewritten = new Map<string, string>();
   /** Each is the name of a page, and a digest that an erasure gave it. */
   readonly #vouched = new Set<string>();
-  #missing: Problem[] = [];
 
   constructor(ledger: Ledger, space: SpaceId) {
     this.#ledger = ledger;
     this.#space = space;
+    this.#contents = new ContentCheck(ledger, space);
   }
 
   #problem(kind: Problem["kind"], message: string, where?: { key: string; version?: number }): Problem {
@@ -104,7 +76,7 @@ class SpaceCheck {
 
   async run(state: SpaceState, saved: JournalHead): Promise<void> {
     await this.#checkChains(state, saved);
-    const itemProblems = await this.#checkItems();
+    await this.#contents.checkItems();
     // Later pages explain what changed, was pruned or was redacted while this check ran.
     const changedSince = new Set<string | undefined>();
     for await (const { record } of pagesAfter(this.#ledger, this.#space, cursorAt(state.heads))) {
@@ -113,9 +85,7 @@ class SpaceCheck {
         changedSince.add(event.key);
       }
     }
-    this.problems.push(...itemProblems.filter((problem) => !changedSince.has(problem.key)));
-    this.#missing = this.#missing.filter(({ key = "", version = 0 }) => version > (this.#prunedThrough.get(key) ?? 0));
-    this.problems.push(...this.#missing);
+    for (const fault of this.#contents.faults(changedSince)) this.report("content", fault.message, fault);
     for (const [name, digest] of this.#rewritten) {
       if (!this.#vouched.has(`${name} ${digest}`))
         this.report("journal", `Page ${name} was rewritten, and no erasure accounts for it.`);
@@ -123,7 +93,7 @@ class SpaceCheck {
   }
 
   #noteHousekeeping({ action, key = "", version = 0, redacted = {} }: JournalEvent): void {
-    if (action === "prune") this.#prunedThrough.set(key, Math.max(version, this.#prunedThrough.get(key) ?? 0));
+    if (action === "prune") this.#contents.notePruned(key, version);
     for (const [name, digest] of Object.entries(redacted)) this.#vouched.add(`${name} ${digest}`);
   }
 
@@ -152,10 +122,10 @@ class SpaceCheck {
         this.#noteHousekeeping(event);
         if (makesVersion(event)) changes.push(event as Versioned);
       }
-      if (changes.length >= VERSIONS_PER_GET) await this.#checkVersions(changes.splice(0));
+      if (changes.length >= VERSIONS_PER_GET) await this.#contents.checkVersions(changes.splice(0));
       if (this.#pacer.due) await this.#pacer.rest();
     }
-    await this.#checkVersions(changes);
+    await this.#contents.checkVersions(changes);
     for (const [lane, { seq, hash }] of heads) {
       if (ends.get(lane)?.seq !== seq || ends.get(lane)?.hash !== hash)
         this.report("journal", `The chain does not end at its head, page ${nameOfPage({ lane, seq })}.`);
@@ -167,102 +137,6 @@ class SpaceCheck {
   async #checkLaterPage(page: PlacedPage): Promise<void> {
     const head = await this.#ledger.record<Head>(keys.head(this.#space, page.lane));
     if (page.seq > (head?.seq ?? 0)) this.report("journal", `Page ${nameOfPage(page)} lies beyond the head.`);
-  }
-
-  async #checkVersions(changes: Versioned[]): Promise<void> {
-    const rows = await this.#ledger.engine.get(
-      changes.map(({ key, version }) => keys.version(this.#space, key, version)),
-    );
-    const claims: Claim[] = [];
-    let bytes = 0;
-    for (const [index, change] of changes.entries()) {
-      const record = parseRecord<VersionRecord>(rows[index]?.value);
-      const newest = this.#newest.get(change.key);
-      // The version before it may be in a lane that has not been read yet. Its row is checked in its own turn.
-      const isNext = newest?.version === change.version - 1;
-      const before = isNext || !record?.appended ? newest : await this.#contentOf(change.key, change.version - 1);
-      if (change.version >= (newest?.version ?? 0))
-        this.#newest.set(change.key, { version: change.version, hash: change.hash, content: record?.content });
-      const piece = record?.appended ?? record?.content;
-      const hash = record?.appended ? chainedHash(before?.hash ?? "", record.appended.hash) : piece?.hash;
-      if (!record) this.#missing.push(this.#problem("content", "This version was removed from history.", change));
-      else if (record.appended && !before)
-        this.#missing.push(this.#problem("content", "The version that this one adds to was removed.", change));
-      else if (hash !== change.hash || record.content?.hash !== hash)
-        this.report("content", "This version differs from its journal entry.", change);
-      else if (piece && (piece.text !== undefined || !this.#soundBlobs.has(piece.hash))) {
-        if (blobKeys("", piece).length > 1) {
-          this.#settle({ change, piece }, await this.#hasSoundChunks(piece));
-          continue;
-        }
-        claims.push({ change, piece });
-        bytes += piece.size;
-      }
-      if (bytes < BYTES_PER_GET) continue;
-      await this.#checkContents(claims.splice(0));
-      bytes = 0;
-    }
-    await this.#checkContents(claims);
-  }
-
-  async #contentOf(key: string, version: number): Promise<Content | undefined> {
-    return (await this.#ledger.record<VersionRecord>(keys.version(this.#space, key, version)))?.content;
-  }
-
-  /** Together, and one by one only to tell which are damaged. */
-  async #checkContents(claims: readonly Claim[]): Promise<void> {
-    if (this.#pacer.due) await this.#pacer.rest();
-    const pieces = claims.map(({ piece }) => piece);
-    try {
-      await this.#ledger.contents.readPieces(keys.blobs(this.#space), pieces);
-      for (const claim of claims) this.#settle(claim, true);
-    } catch (error) {
-      if (!hasCode(error, "corrupt")) throw error;
-      for (const claim of claims) {
-        if (claims.length > 1) await this.#checkContents([claim]);
-        else this.#settle(claim, false);
-      }
-    }
-  }
-
-  /** A chunk at a time, so that a large file takes neither the event loop nor its size in memory. */
-  async #hasSoundChunks(piece: Piece): Promise<boolean> {
-    const hash = createHash("sha256");
-    for (const key of blobKeys(keys.blobs(this.#space), piece)) {
-      const [row] = await this.#ledger.engine.get([key], { withData: true });
-      if (!row?.data) return false;
-      hash.update(row.data);
-      if (this.#pacer.due) await this.#pacer.rest();
-    }
-    return hash.digest("base64url") === piece.hash;
-  }
-
-  #settle({ change, piece }: Claim, isSound: boolean): void {
-    if (!isSound)
-      this.#missing.push(this.#problem("content", "This version's content was altered or removed.", change));
-    else if (piece.text === undefined) this.#soundBlobs.add(piece.hash);
-  }
-
-  async #checkItems(): Promise<Problem[]> {
-    const problems: Problem[] = [];
-    for await (const rows of this.#ledger.pages(keys.items(this.#space))) {
-      for (const row of rows) {
-        const { key, isDirectory } = parseItemRow(this.#space, row.key);
-        if (isDirectory) continue;
-        const item = parseRecord<ItemRecord>(row.value);
-        const newest = this.#newest.get(key);
-        this.#newest.delete(key);
-        if (item.version === newest?.version && sameContent(item, newest.content)) continue;
-        problems.push(
-          this.#problem("content", "The item differs from its newest journal entry.", { key, version: item.version }),
-        );
-      }
-    }
-    for (const [key, { version, hash }] of this.#newest) {
-      if (hash)
-        problems.push(this.#problem("content", "The item was removed without a journal entry.", { key, version }));
-    }
-    return problems;
   }
 }
 
