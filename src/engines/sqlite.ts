@@ -1,5 +1,6 @@
 import { realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import Database from "better-sqlite3";
 import { checkCount, checkOptions, checkString } from "../core/arguments.ts";
 import { Backoff } from "../core/concurrency.ts";
@@ -24,7 +25,8 @@ const FILE_SUFFIXES = ["", "-wal", "-shm", "-journal"];
 /** A longer write-ahead log rewrites the same pages of the database less often. */
 const CHECKPOINT_PAGES = 4000;
 const HUGE_COMMIT_BYTES = 32 * 1024 * 1024;
-const EMPTY_LOG_WAIT_MS = 500;
+
+const UPKEEP_POLL_MS = 2;
 
 const HINTS: Record<string, string> = {
   SQLITE_BUSY: "Another process keeps the SQLite database locked.",
@@ -68,8 +70,12 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
         return await operation();
       } catch (error) {
         if (primaryCode(error) !== "SQLITE_BUSY") throw translate(error);
-        // The timeout is for other processes. This engine's own rebuild is waited for, however long it takes.
-        await shrinker?.rebuilding;
+        // The timeout is for other processes. This engine's own upkeep is waited for, however long it takes.
+        if (shrinker?.running.size) {
+          backoff = undefined;
+          await sleep(UPKEEP_POLL_MS);
+          continue;
+        }
         backoff ??= new Backoff(busyTimeoutMs);
         if (!(await backoff.wait())) throw translate(error);
       }
@@ -138,9 +144,6 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
   const upkeep = new Shrinker(db, whenFree);
   shrinker = upkeep;
 
-  /** False if another connection is using the write-ahead log. */
-  const emptyLog = (): boolean => !db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
-
   return {
     name: "SQLite",
     durable: !inMemory,
@@ -160,16 +163,14 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
       await whenFree(settle);
       await upkeep.rebuild();
       await whenFree(() => {
-        if (!emptyLog()) throw new Database.SqliteError("a reader holds the write-ahead log", "SQLITE_BUSY");
+        const busy = db.pragma("wal_checkpoint(TRUNCATE)", { simple: true });
+        if (busy) throw new Database.SqliteError("a reader holds the write-ahead log", "SQLITE_BUSY");
       });
     },
 
     async shrink() {
       await whenFree(settle);
       await upkeep.shrink();
-      // A long reader, such as a backup tool, is no reason to fail. The log is then left for the next time.
-      const backoff = new Backoff(EMPTY_LOG_WAIT_MS);
-      while (!(await whenFree(emptyLog)) && (await backoff.wait()));
     },
 
     async fence() {
@@ -178,7 +179,7 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
     },
 
     async close() {
-      if (upkeep.rebuilding) await upkeep.rebuilding;
+      if (upkeep.running.size > 0) await Promise.allSettled(upkeep.running);
       try {
         settle();
       } catch {

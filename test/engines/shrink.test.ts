@@ -53,7 +53,7 @@ describe("SQLite", () => {
     ["a new file", false, 2],
     ["a small file of 0.1.0", true, 2],
     ["a file of 0.1.0 that is rebuilt in a thread", true, 8],
-    ["a file that is too large to rebuild", false, 70],
+    ["a file that is too large to pack", false, 70],
   ])("%s shrinks to what is in use", async (_, asReleased, keptMib) => {
     const { engine, size, pragma } = await open({ asReleased });
     const rows = rowsOf(keptMib + 10, MIB);

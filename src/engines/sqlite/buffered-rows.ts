@@ -15,6 +15,8 @@ import { CommitLog, type Writes } from "./commit-log.ts";
 import { openTables, type Tables } from "./tables.ts";
 
 const FOLD_AT_ENTRIES = 128;
+/** Deletions take few bytes of the log, but folding each takes as long as folding a put. */
+const FOLD_AT_ROWS = 2048;
 /** A commit this large gains nothing from being written twice. */
 const DIRECT_BYTES = 30 * 1024;
 
@@ -105,7 +107,7 @@ export class BufferedRows {
     for (const key of commit.deletes) bytes += key.length;
     for (const row of commit.puts) bytes += sizeOf(row);
     this.#remember(commit);
-    if (bytes >= DIRECT_BYTES || this.#log.length >= FOLD_AT_ENTRIES) this.#fold();
+    if (bytes >= DIRECT_BYTES || this.#log.length >= FOLD_AT_ENTRIES || this.#recent.size >= FOLD_AT_ROWS) this.#fold();
     else this.#log.append(commit);
     return true;
   }
