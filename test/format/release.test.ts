@@ -6,7 +6,7 @@ import { expect, test, vi } from "vitest";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { readSample } from "./release/dumps.ts";
-import { ANN, clock, embed, HOUR_MS, LARGE_TEXT, OTHER_ANN, WRITTEN_AT, ZHANG } from "./release/scenario.ts";
+import { ANN, AUDITOR, clock, embed, HOUR_MS, LARGE_TEXT, OTHER_ANN, WRITTEN_AT, ZHANG } from "./release/scenario.ts";
 import { describeSamples, EVERY_ROW, expectWhole, loadSample, SOUND } from "./release/support.ts";
 
 const partyOf = ({ tenantId, userId }) => ({ tenantId, userId });
@@ -123,6 +123,29 @@ test.each(["before", "after"])("an old backup is brought up to date %s its sourc
   const copy = await backup.open({ readOnly: true });
   expect(await textOf(copy.as(ANN), "/memories/new.md")).toBe("new");
   expect(await copy.verify({ head: await live.head() })).toEqual(SOUND);
+});
+
+test("an old backup that was read in takes copies and erasures, and keeps the other callers' reads", async () => {
+  const source = await loadSample("sqlite");
+  const backup = await loadSample("sqlite", scratchFolder(), readSample("backup-that-was-read.db"));
+  const live = await source.open();
+  await live.as({ ...AUDITOR, runId: "auditing" }).read("/shared/log");
+  expect((await copyStore(live.store, backup.url)).skipped).toEqual([]);
+  expect(await copyStore(live.store, backup.url)).toMatchObject({ copied: 0, skipped: [] });
+
+  const copy = await backup.open({ readOnly: true });
+  expect(await copy.verify({ head: await live.head() })).toEqual(SOUND);
+  for (const runId of ["looked-first", "looked-last"]) {
+    const readers = (await copy.journal.search({ runId })).map(({ context }) => context.userId);
+    expect(readers.sort()).toEqual([AUDITOR.userId, ZHANG.userId]);
+  }
+  const runsOf = async (workspace) =>
+    (await workspace.journal.search(partyOf(ZHANG))).map(({ context }) => context.runId);
+  expect((await runsOf(copy)).sort()).toEqual([...(await runsOf(live)), "looked-first", "looked-last"].sort());
+  const rows = await (await backup.openEngine()).scan(EVERY_ROW);
+  expect(
+    rows.filter(({ key, value }) => key.includes("\x02erased\x02") || value.includes('"userId":"erased"')),
+  ).toEqual([]);
 });
 
 test("an old export is imported", async () => {

@@ -2,9 +2,10 @@
 import type { Row } from "../../engines/engine.ts";
 import { keys, type Lane } from "../format/keys.ts";
 import { isActorSpace, type SpaceId } from "../format/names.ts";
-import { type Action, type Head, type PageRecord, parseRecord, type SpaceRecord } from "../format/records.ts";
+import { type Head, type PageRecord, parseRecord, type SpaceRecord } from "../format/records.ts";
 import { type ErasedIds, pagesFrom } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
+import { LOOKS, movedOutOf } from "../migration/backup-reads.ts";
 import { stateOf } from "../state.ts";
 
 /** A space as one store has it. */
@@ -31,8 +32,6 @@ export interface Comparison {
   /** The target's lanes that only tell of someone looking into the backup. A copy leaves them as they are. */
   readersLanes: Set<Lane>;
 }
-
-const LOOKS: ReadonlySet<Action> = new Set(["read", "list", "denied", "execute"]);
 
 /** The heads are read between two looks at the space's row, so that they are not those of an erased namesake. */
 export async function sideOf(ledger: Ledger, space: SpaceId): Promise<Side | undefined> {
@@ -92,7 +91,7 @@ async function decide(stores: Stores, space: SpaceId, comparison: Omit<Compariso
     readersLanes.clear();
     return [...compared.values()].every(({ seq, copied }) => seq === (copied?.seq ?? 0)) ? "copy" : "diverged";
   }
-  if (!source) return "unrelated";
+  if (!source) return erasedInSource.ids.has(movedOutOf(space) ?? "") ? "copy" : "unrelated";
   return !target?.record.copying && [...compared.values()].every(({ seq }) => seq === 0) ? "copy" : "diverged";
 }
 

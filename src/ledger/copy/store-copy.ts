@@ -1,4 +1,5 @@
 import { Pacer } from "../../core/concurrency.ts";
+import { onFirstUse } from "../../core/lazy.ts";
 import { compareText } from "../../core/order.ts";
 import { newHome } from "../commit/lanes.ts";
 import { keys, type Lane } from "../format/keys.ts";
@@ -6,6 +7,7 @@ import { isActorSpace, parseSpaceId, type SpaceId, type SpaceKind } from "../for
 import type { Head } from "../format/records.ts";
 import { type Cursor, cursorAt, ErasedIds } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
+import { isUnchangedCopy, moveOldReads } from "../migration/backup-reads.ts";
 import { SYSTEM_SPACE } from "../space.ts";
 import { compare, type Stores } from "./comparison.ts";
 import { copyRunIndex } from "./run-index.ts";
@@ -65,6 +67,7 @@ export class StoreCopy {
   readonly #progress: CopyProgress = { spacesDone: 0, spacesTotal: 0, rows: 0 };
   readonly #report: CopyReport = { copied: 0, unchanged: 0, removed: 0, items: 0, skipped: [] };
   readonly #reached = new Map<SpaceId, Cursor>();
+  readonly #isTargetUnchanged = onFirstUse(() => isUnchangedCopy(this.#stores.target));
   readonly #pacer = new Pacer();
 
   constructor(source: Ledger, target: Ledger, { onProgress }: CopyOptions) {
@@ -126,6 +129,8 @@ export class StoreCopy {
     for (let pass = 0; pass < MAX_PASSES; pass++) {
       const comparison = await compare(this.#stores, space);
       const { decision } = comparison;
+      const hasOwnPages = decision === "diverged" || decision === "ahead";
+      if (hasOwnPages && (await moveOldReads(target, space, this.#isTargetUnchanged))) continue;
       if (decision === "unrelated") return;
       if (decision === "unchanged") return this.#count("unchanged", space, comparison.source?.heads);
       if (decision !== "copy") return this.#skip(space, decision);
