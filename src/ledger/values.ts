@@ -89,16 +89,19 @@ function checkStillJson(bytes: Uint8Array, path: string): void {
   }
 }
 
-/** What an item's shape becomes when its bytes are changed as a file. Its other fields survive. */
+/**
+ * What an item's shape becomes when its bytes are changed as a file. Its other fields survive.
+ * Without `bytes`, they are the ones that the shape came with.
+ */
 export function shapeAfterChange(
   shape: Shape | undefined,
-  bytes: Uint8Array,
+  bytes: Uint8Array | undefined,
   path: string,
   now: number,
 ): Shape | undefined {
-  if (shape?.form === "json") checkStillJson(bytes, path);
+  if (bytes && shape?.form === "json") checkStillJson(bytes, path);
   if (!shape?.fields) return shape;
-  const form = shape.form === "base64" || isUtf8(bytes) ? shape.form : "bytes";
+  const form = !bytes || shape.form === "base64" || isUtf8(bytes) ? shape.form : "bytes";
   return { ...shape, form, fields: { ...shape.fields, modified_at: isoTime(now) } };
 }
 

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { CairnError, CompositeBackend, FilesystemBackend, StoreBackend, Workspace } from "cairnfs";
@@ -201,6 +202,31 @@ describe("a change in batches", SLOW, () => {
     await world.expectWhole("/b/new");
     expect(readdirSync(disk)).toEqual([]);
   });
+});
+
+test("a move or a copy within a namespace neither reads nor stores the bytes again", async () => {
+  const { store } = await hookedStore({ cacheBytes: 1 });
+  const workspace = new Workspace({ store, backend: new StoreBackend({ namespace: ["a"] }) });
+  const files = workspace.as();
+  const text = `${randomBytes(500_000).toString("hex")} needle`;
+  await files.write("/old/file", text);
+  const { commit, get } = store.ledger.engine;
+  let largest = 0;
+  const measure = (rows) => {
+    for (const row of rows) largest = Math.max(largest, row?.data?.length ?? 0);
+    return rows;
+  };
+  store.ledger.engine.commit = (change) => measure(change.puts) && commit(change);
+  store.ledger.engine.get = (...args) => get(...args).then(measure);
+  await files.move("/old", "/new");
+  await files.copy("/new/file", "/copy");
+  // Only the grep signature travels.
+  expect(largest).toBeLessThan(text.length / 3);
+  await files.delete("/new");
+  await workspace.gc();
+  expect((await files.grep("needle")).matches.map(({ path }) => path)).toEqual(["/copy"]);
+  expect((await files.read("/copy")).text).toBe(text);
+  expect((await workspace.verify()).problems).toEqual([]);
 });
 
 test("a move holds only a batch of its bytes at a time, in a small heap", SLOW, async () => {

@@ -7,13 +7,21 @@ import type { PathEntry } from "../../indexes/paths/path-index.ts";
 import type { PathIndexes } from "../../indexes/paths/path-indexes.ts";
 import type { Change } from "../../ledger/commit/change.ts";
 import { beneathFile } from "../../ledger/commit/directories.ts";
-import { newContent } from "../../ledger/content/new-content.ts";
+import { newContent, type Storable } from "../../ledger/content/new-content.ts";
+import { referencesTo } from "../../ledger/content/references.ts";
 import { isPathKey } from "../../ledger/format/names.ts";
 import { type ItemRecord, isLive } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { expiryAfter, sweepExpired } from "../../ledger/rows/expiry.ts";
 import { renewed } from "../../ledger/rows/renewal.ts";
-import { entriesOf, hasDirectory, looseItemsOf, presenceOf, type TreeEntry } from "../../ledger/rows/tree.ts";
+import {
+  entriesBeneath,
+  entriesOf,
+  hasDirectory,
+  looseItemsOf,
+  presenceOf,
+  type TreeEntry,
+} from "../../ledger/rows/tree.ts";
 import type { Actor, Space } from "../../ledger/space.ts";
 import { shapeAfterChange } from "../../ledger/values.ts";
 import type {
@@ -172,13 +180,26 @@ export class StoreVolume extends Volume {
   }
 
   async walk(directory: Path, query: WalkQuery): Promise<Listed[]> {
-    const entries = await this.#paths.entries(this.space.id, stripRoot(directory, this.root));
-    return this.#select(entries, entries, query, (path, { key, item }) =>
-      // Looking at an item with a sliding expiry renews it, which a walk must leave to `stat`.
-      query.everything && !item.shape?.slidingSeconds
-        ? { ...listedFile(path, item), state: stateOf(key, item) }
-        : listedFile(path, item),
-    );
+    const { id } = this.space;
+    const inner = stripRoot(directory, this.root);
+    // The names of loose items depend on all the other names, which the index has at hand.
+    if (!query.everything || (inner === ROOT && (await looseItemsOf(this.#ledger, id)).length > 0)) {
+      const entries = await this.#paths.entries(id, inner);
+      return this.#select(entries, entries, query, (path, { item }) => listedFile(path, item));
+    }
+    // These files are about to be moved or deleted, so an index of them would fill the cache for nothing.
+    const found: Listed[] = [];
+    for await (const entries of entriesBeneath(this.#ledger, id, inner)) {
+      const now = this.#ledger.now();
+      for (const { key, item } of entries) {
+        const path = this.pathOf(key as Path);
+        if (!isLive(item, now) || !query.accept(path)) continue;
+        // Looking at an item with a sliding expiry renews it, which a walk must leave to `stat`.
+        const state = item.shape?.slidingSeconds ? undefined : stateOf(key, item);
+        found.push({ path, type: "file", size: item.size, modifiedAt: item.updatedAt, state });
+      }
+    }
+    return found;
   }
 
   async candidates(directory: Path, query: TextQuery): Promise<Candidate[]> {
@@ -254,7 +275,7 @@ export class StoreVolume extends Volume {
     const pacer = new Pacer();
     for (const step of steps) {
       if (step.bytes instanceof KeptBytes) await this.#checkNotBeneathItem(step.path);
-      else if (step.bytes) await this.#changeOf(step as Loaded<Step>);
+      else if (step.bytes) await this.#changeOf(step, step.bytes);
       if (pacer.due) await pacer.rest();
     }
   }
@@ -265,11 +286,35 @@ export class StoreVolume extends Volume {
     if (top !== path && top.endsWith(".json") && (await this.stat(top))) throw beneathFile(path);
   }
 
+  /** The references that stand for the bytes of steps whose source is in the space that they write to. */
+  async #referencesFor(steps: readonly PlannedStep[]): Promise<Map<Step, Storable>> {
+    const near: (PlannedStep & { bytes: KeptBytes })[] = [];
+    for (const step of steps) {
+      const { bytes, volume, path } = step;
+      // What replaces a loose item must fit that item's shape, which only the bytes can tell.
+      if (bytes instanceof KeptBytes && bytes.space === volume.space.id && isPathKey(await volume.keyOf(path)))
+        near.push(step as (typeof near)[0]);
+    }
+    const references = new Map<Step, Storable>();
+    for (const [space, some] of Map.groupBy(near, ({ bytes }) => bytes.space)) {
+      const found = await referencesTo(
+        this.#ledger,
+        space,
+        some.map(({ bytes }) => bytes),
+      );
+      for (const [index, reference] of found.entries()) if (reference) references.set(some[index] as Step, reference);
+    }
+    return references;
+  }
+
   async #changesOf(steps: readonly PlannedStep[]): Promise<Change[]> {
+    const references = await this.#referencesFor(steps);
+    const loaded = (await withBytes(steps.filter((step) => !references.has(step)))).values();
     const changes: Change[] = [];
     const pacer = new Pacer();
-    for (const step of await withBytes(steps)) {
-      changes.push(await (step.volume as StoreVolume).#changeOf(step));
+    for (const step of steps) {
+      const source = references.get(step) ?? (loaded.next().value as Loaded<Step>).bytes;
+      changes.push(await (step.volume as StoreVolume).#changeOf(step, source));
       // Hashing and indexing a large file takes about as long as committing it.
       // A small change that rested would miss the commit that it shares with its neighbours.
       const isSmall = steps.length === 1 && (step.bytes?.length ?? 0) < LARGE_FILE_BYTES;
@@ -278,18 +323,11 @@ export class StoreVolume extends Volume {
     return changes;
   }
 
-  async #changeOf({
-    path,
-    action,
-    bytes,
-    append,
-    ifVersion,
-    ifHash,
-    inherits,
-    details,
-  }: Loaded<Step>): Promise<Change> {
+  /** `source` takes the place of the step's bytes. */
+  async #changeOf(step: Step, source: Uint8Array | Storable | null): Promise<Change> {
+    const { path, action, append, ifVersion, ifHash, inherits, details } = step;
     const key = await this.keyOf(path);
-    if (bytes) await this.#checkNotBeneathItem(path);
+    if (source) await this.#checkNotBeneathItem(path);
     const now = this.#ledger.now();
     const current = isPathKey(key) ? undefined : await this.#ledger.item(this.space.id, key);
     let before = inherits?.shape ?? current?.shape;
@@ -302,8 +340,13 @@ export class StoreVolume extends Volume {
         hint: "It is a structured item and must stay valid JSON. Edit it instead.",
       });
     }
-    const content = bytes && newContent(bytes, { shape: shapeAfterChange(before, bytes, path, now) });
-    if (content && !append) this.#ledger.contents.keepForRecall(content.piece.hash, content.bytes);
+    let content: Storable | null;
+    if (ArrayBuffer.isView(source)) {
+      content = newContent(source, { shape: shapeAfterChange(before, source, path, now) });
+      if (!append) this.#ledger.contents.keepForRecall(content.piece.hash, source);
+    } else {
+      content = source && { ...source, shape: shapeAfterChange(before, undefined, path, now) };
+    }
     const expiresAt = expiryAfter(now, this.#ttlSeconds) ?? inherits?.expiresAt;
     return {
       space: this.space,

@@ -38,6 +38,12 @@ export async function* entriesOf(
   for await (const rows of ledger.pages(range, { firstPage })) yield rows.map((row) => entryOf(space, row));
 }
 
+/** The entries at every depth beneath a directory, a page at a time. Beneath the root, those include the loose items. */
+export async function* entriesBeneath(ledger: Ledger, space: SpaceId, directory: Path): AsyncGenerator<TreeEntry[]> {
+  for await (const rows of ledger.pages(keys.descendants(space, directory)))
+    yield rows.map((row) => entryOf(space, row));
+}
+
 /** The items whose keys are not paths. */
 export async function looseItemsOf(ledger: Ledger, space: SpaceId): Promise<TreeEntry[]> {
   return (await ledger.rows(keys.looseItems(space))).map((row) => entryOf(space, row));
