@@ -41,7 +41,7 @@ const AS_TEXT = { getTypeParser: () => String };
  * the session underneath. The statement has not run, so it is safe to send it again without a name.
  */
 const STATEMENT_MISPLACED = ["42P05", "26000"];
-const STATEMENT_TIMEOUT = "57014";
+const [STATEMENT_TIMEOUT, LOCK_TIMEOUT] = ["57014", "55P03"];
 const MAY_NOT_DEFINE = ["42501", "25006"];
 
 /** An array in the wire's binary form. The driver's text form would double bytes and escape every quote of JSON. */
@@ -162,11 +162,11 @@ function postgresDialect(pool: Pool, table: string, close: () => Promise<void>):
       try {
         await client.query(definitionsOf(schema, table, { isFenced: true }));
         // This waits for the commits that entered the old functions before they were replaced.
-        await client.query(`DO $$ BEGIN LOCK TABLE ${qualified(schema, table)} IN SHARE MODE; END $$`);
+        await client.query(`SET LOCAL lock_timeout = '2s'; LOCK TABLE ${qualified(schema, table)} IN SHARE MODE`);
         return true;
       } catch (error) {
         // The functions of 0.1.0 serve this release too, so a role that may not replace them goes on with those.
-        if (MAY_NOT_DEFINE.includes(codeOf(error))) return false;
+        if ([...MAY_NOT_DEFINE, LOCK_TIMEOUT].includes(codeOf(error))) return false;
         throw error;
       }
     },
