@@ -125,3 +125,16 @@ export function* batchesOf<T>(
   }
   if (batch.length > 0) yield batch;
 }
+
+/** Asks for each element before the caller has finished with the one before, so that a server works meanwhile. */
+export async function* readAhead<T>(source: AsyncIterator<T>): AsyncGenerator<T> {
+  for (let result = await source.next(); !result.done;) {
+    const ahead = source.next();
+    // Handled now, so that a failure waits for its await instead of counting as unhandled.
+    ahead.catch(() => {});
+    // A driver sends nothing until the event loop has turned.
+    await nextTurn();
+    yield result.value;
+    result = await ahead;
+  }
+}

@@ -22,9 +22,10 @@ export interface ItemRanking {
 
 const SPACES_AT_ONCE = 16;
 const ITEMS_AT_ONCE = 1000;
-/** Not by version, since those come again after an erasure or a restore. A file value's other fields count as text. */
-const STAMP_COLUMN: Column = {
-  name: "stamp",
+/** It does not use the version, since versions come again after an erasure or a restore.
+ * A file value's other fields count as text. */
+const CONTENT_KEY_COLUMN: Column = {
+  name: "contentKey",
   cell: ({ key, item: { hash, shape } }) => `${hash} ${shape?.fields ? fingerprint(shape) : shape?.form} ${key}`,
 };
 
@@ -56,14 +57,13 @@ export async function rankItems(
 ): Promise<ItemRanking> {
   const terms = termsOf(query);
   const bySpace = new Map<SpaceId, Match[]>();
-  await select(fieldIndex, ledger.now(), selection, [STAMP_COLUMN], (match) => {
-    const { space } = match.table;
-    bySpace.getOrInsert(space, []).push(match);
+  await select(fieldIndex, ledger.now(), selection, [CONTENT_KEY_COLUMN], (match) => {
+    bySpace.getOrInsert(match.block.space, []).push(match);
   });
 
   const built: VisibleDocs<Match>[] = [];
   const source = {
-    stampOf: (match: Match) => cellOf(match, 0) as string,
+    contentKeyOf: (match: Match) => cellOf(match, 0) as string,
     texts: (matches: readonly Match[]) =>
       textsOf(ledger, matches, "", (value, { key }) => `${key}\n${textOfValue(value)}`),
   };

@@ -22,7 +22,7 @@ export class TopK<T> {
     return this.#trimmed();
   }
 
-  /** From the better end, so that offers that come in order, either way, mostly fail one comparison. */
+  /** It starts at the better end, so that most offers of a sorted input are rejected by a single comparison. */
   #judgeOffers(): void {
     const offers = this.#offers;
     this.#offers = [];

@@ -1,4 +1,4 @@
-// How a copy of a space's items learns what has changed since it was read.
+// What has changed in a space since its items were read. indexes/follower.ts keeps copies current with it.
 import { laneRange, parsePagePlace } from "./format/keys.ts";
 import type { SpaceId } from "./format/names.ts";
 import { type PageRecord, parseRecord } from "./format/records.ts";
@@ -24,18 +24,19 @@ export function isLevel({ from, to }: Span, now: SpaceState): boolean {
 
 /**
  * The keys of the items that may differ between a copy and the state `now`.
- * Nothing if reading the space afresh is the only way, or the cheaper one.
+ * It gives nothing if reading the space afresh is the only way, or the cheaper one.
  */
 export async function changedKeys(
   ledger: Ledger,
   space: SpaceId,
   span: Span,
   now: SpaceState,
+  maxPages = Infinity,
 ): Promise<Set<string> | undefined> {
   const changed = new Set<string>();
   if (isLevel(span, now)) return changed;
   const { from, to } = span;
-  if (!to || now.pages - from.pages > 16 + now.items / 4) return undefined;
+  if (!to || now.pages - from.pages > Math.min(maxPages, 16 + now.items / 4)) return undefined;
   for (const [lane, { id }] of [...from.heads, ...to.heads]) if (now.heads.get(lane)?.id !== id) return undefined;
 
   const follows = await Promise.all(
@@ -44,7 +45,7 @@ export async function changedKeys(
       if (first?.hash === head.hash && last?.hash === head.hash) return true;
       const firstSeq = first?.seq ?? 0;
       if (head.seq < firstSeq) return false;
-      // Before the first page stands the chain's id, which has been compared already.
+      // A lane without pages has its id for a hash, and the ids have been compared already.
       const unconfirmed = new Set([first, last, head].flatMap((place) => (place?.seq ? place.hash : [])));
       const range = laneRange(space, lane, firstSeq, Math.max(head.seq, last?.seq ?? 0));
       for await (const rows of ledger.pages(range, { firstPage: 16 })) {

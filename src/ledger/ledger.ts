@@ -15,6 +15,7 @@ import { type ItemRecord, isLive, type JournalEvent, parseRecord } from "./forma
 import { TICKS_PER_MS } from "./journal/order.ts";
 import { type FormatOptions, openFormat } from "./migration/open.ts";
 import { sweepExpired } from "./rows/expiry.ts";
+import { parseItem } from "./rows/items.ts";
 import { type PageOptions, scanPages } from "./scan.ts";
 import type { Actor, Space } from "./space.ts";
 import { type SpaceState, stateOf } from "./state.ts";
@@ -136,7 +137,7 @@ export class Ledger {
   /** The item in a row that was just read. A change often follows, and then need not read the row again. */
   liveItem(rowKey: string, row: Row | undefined): ItemRecord | undefined {
     this.guesses?.saw(rowKey, row?.value);
-    const item = parseRecord<ItemRecord>(row?.value);
+    const item = parseItem(row?.value);
     return isLive(item, this.now()) ? item : undefined;
   }
 

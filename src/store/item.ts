@@ -1,5 +1,5 @@
 // An item as callers see it.
-import { Backoff } from "../core/concurrency.ts";
+import { retry } from "../core/concurrency.ts";
 import { CairnError, invalidArgument } from "../core/errors.ts";
 import { parseSpaceId } from "../ledger/format/names.ts";
 import { type ItemRecord, isoTime } from "../ledger/format/records.ts";
@@ -48,18 +48,16 @@ export function itemOfLoaded<Value>({ space, key, item, bytes }: LoadedItem): It
  * Makes a selection and reads the items of its page. If `gc` or an erasure takes one of them in between, it selects
  * again, so that every item fits the filter and the order as it is given.
  */
-export async function loadPage<Selected extends { page: StoredItem[] }>(
+export function loadPage<Selected extends { page: StoredItem[] }>(
   ledger: Ledger,
   select: () => Promise<Selected>,
 ): Promise<Selected & { loaded: (LoadedItem | undefined)[] }> {
-  const backoff = new Backoff();
-  for (let isRetry = false; ; isRetry = true) {
+  const attempt = async (failures: number) => {
     const selected = await select();
-    const loaded: (LoadedItem | undefined)[] = [];
-    for await (const batch of withContent(ledger, selected.page)) loaded.push(...batch);
+    const loaded = (await Array.fromAsync(withContent(ledger, selected.page))).flat();
     // The journal does not name what an erasure has removed so far, so a cached selection may go on naming it.
-    if (loaded.every((each) => (each ? !each.isNewer : isRetry))) return { ...selected, loaded };
-    if (!(await backoff.wait()))
-      throw new CairnError("conflict", { hint: "The items kept changing faster than they could be read. Try again." });
-  }
+    if (loaded.every((each) => (each ? !each.isNewer : failures > 0))) return { ...selected, loaded };
+    throw new CairnError("conflict", { hint: "The items kept changing faster than they could be read. Try again." });
+  };
+  return retry(attempt);
 }

@@ -1,7 +1,7 @@
 import { checkCount, checkOptions } from "../core/arguments.ts";
 import { parseSpaceId, spacePrefix } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { countLive, namespacesBeneath } from "../ledger/rows/items.ts";
+import { countLive, namespacesBeneath } from "../ledger/rows/spaces.ts";
 import { checkNamespace } from "./item.ts";
 import type { NamespaceQuery } from "./queries.ts";
 

@@ -1,10 +1,12 @@
 // A caller's gets, puts and deletes, checked and turned into the ledger's changes.
-import { checkFlag, checkIfVersion, checkSeconds } from "../core/arguments.ts";
+
+import { checkFlag, checkIfVersion, checkOptions, checkSeconds } from "../core/arguments.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { checkFields } from "../indexes/fields/field-paths.ts";
 import type { Change } from "../ledger/commit/change.ts";
 import { checkKeyLength, type SpaceId, spaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
+import type { BatchStep } from "../ledger/rows/batches.ts";
 import { expiryAfter } from "../ledger/rows/expiry.ts";
 import { contentOfValue } from "../ledger/values.ts";
 import { checkNamespace, type Item, type Namespace } from "./item.ts";
@@ -41,6 +43,18 @@ export function locate({ namespace, key }: Address): SpaceId {
   if (typeof key !== "string" || key === "") throw invalidArgument("A key is a string that is not empty.");
   checkKeyLength(key);
   return spaceId("store", labels);
+}
+
+export function stepFor(ledger: Ledger, operation: Operation): BatchStep & Address & Pick<Operation, "type"> {
+  checkOptions(operation, ["type", "namespace", "key", "value", "ifVersion", "ttlSeconds", "refreshOnRead", "index"]);
+  const { type, namespace, key } = operation;
+  return {
+    type,
+    namespace,
+    key,
+    space: locate(operation),
+    change: type === "get" ? undefined : changeFor(ledger, operation),
+  };
 }
 
 export function changeFor(ledger: Ledger, operation: Exclude<Operation, { type: "get" }>): Change {

@@ -1,8 +1,9 @@
-import { checkCount, checkFlag, checkOptions } from "../core/arguments.ts";
+import { checkCount, checkFlag, checkOptions, isPlainObject } from "../core/arguments.ts";
 import { Cache } from "../core/cache.ts";
 import { Pacer } from "../core/concurrency.ts";
 import { type Context, journalledContext, withRunId } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
+import { checkLimit } from "../core/limits.ts";
 import type { Engine } from "../engines/engine.ts";
 import { checkStoreExists, openEngine } from "../engines/open.ts";
 import { checkFields } from "../indexes/fields/field-paths.ts";
@@ -16,10 +17,11 @@ import type { Snippet } from "../indexes/words/snippet.ts";
 import type { Change } from "../ledger/commit/change.ts";
 import { spacePrefix } from "../ledger/format/names.ts";
 import { Ledger, type LedgerOptions } from "../ledger/ledger.ts";
-import { countLive, itemsBeneath, type LoadedItem, namespacesBeneath, withContent } from "../ledger/rows/items.ts";
+import { commitBatch } from "../ledger/rows/batches.ts";
+import { itemsBeneath, type LoadedItem, withContent } from "../ledger/rows/items.ts";
 import { renewed } from "../ledger/rows/renewal.ts";
+import { countLive, namespacesBeneath } from "../ledger/rows/spaces.ts";
 import { Actor } from "../ledger/space.ts";
-import { runBatch } from "./batch.ts";
 import { checkNamespace, type Item, itemOf, itemOfLoaded, loadPage, type Namespace } from "./item.ts";
 import { listNamespaces } from "./namespace-list.ts";
 import {
@@ -29,6 +31,7 @@ import {
   type Operation,
   type OperationResult,
   type PutOptions,
+  stepFor,
 } from "./operations.ts";
 import type { ItemPage, ItemQuery, NamespaceQuery, RankedItem, RankQuery, Refreshing } from "./queries.ts";
 
@@ -119,7 +122,23 @@ export class Store {
   /** Runs the operations in order, all or none, across any namespaces. A get sees the puts before it. */
   async batch(operations: readonly Operation[], options: Authored = {}): Promise<OperationResult[]> {
     checkOptions(options, ["context"]);
-    return runBatch(this.ledger, authorOf(options), operations);
+    const [author, given] = [authorOf(options), operations as unknown];
+    if (!Array.isArray(given) || !given.every(isPlainObject))
+      throw invalidArgument("A batch is an array of operations.");
+    checkLimit("batchOperations", operations.length);
+    if (operations.length === 0) return [];
+    const steps = operations.map((operation) => stepFor(this.ledger, operation));
+    const outcomes = await commitBatch(this.ledger, author, steps);
+    return Promise.all(
+      steps.map(async ({ type, namespace, space, key }, index) => {
+        const { version, found } = outcomes[index] ?? {};
+        if (type !== "get") return type === "put" ? { version: version as number } : version !== undefined;
+        return (
+          found &&
+          itemOf<Item["value"]>(namespace, key, await renewed(this.ledger, space, key, found.item), found.bytes)
+        );
+      }),
+    );
   }
 
   /** One page of the items that match. It shows every write that was acknowledged before the call, by any process. */

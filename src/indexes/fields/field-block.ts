@@ -1,10 +1,8 @@
 import type { Pacer } from "../../core/concurrency.ts";
-import type { Row } from "../../engines/engine.ts";
-import { parseItemRow } from "../../ledger/format/keys.ts";
 import type { SpaceId } from "../../ledger/format/names.ts";
-import { parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import { type StoredItem, withContent } from "../../ledger/rows/items.ts";
+import { parseItem, type StoredItem, withContent } from "../../ledger/rows/items.ts";
+import type { PackedItem } from "../../ledger/rows/packed-items.ts";
 import { valueOfContent } from "../../ledger/values.ts";
 
 /** Something worked out from each item, such as one field. Columns of one name must give the same cells. */
@@ -42,11 +40,11 @@ function setCell(filling: Filling, index: number, cell: unknown): void {
 }
 
 /** Neighbouring items of one namespace, by column. Its items never change, and some may have expired. */
-export class Table {
+export class FieldBlock {
   readonly space: SpaceId;
-  /** In the order of their rows. */
+  /** In stored order. */
   readonly keys: string[] = [];
-  /** Left as JSON, which takes half the memory and gives the garbage collector nothing to trace. */
+  /** They stay packed, which takes half the memory and gives the garbage collector nothing to trace. */
   readonly #records: string[] = [];
   readonly #columns = new Map<string, Filling>();
   /** The records whose content was no longer kept when it was to be read, by key. */
@@ -54,15 +52,13 @@ export class Table {
   #itemBytes = OVERHEAD_BYTES;
 
   /** The items that are the same in `before` keep their cells. */
-  constructor(space: SpaceId, rows: readonly Row[], before?: Table) {
+  constructor(space: SpaceId, items: readonly PackedItem[], before?: FieldBlock) {
     this.space = space;
     this.#lost = new Map(before ? before.#lost : []);
-    for (const row of rows) {
-      const { key, isDirectory } = parseItemRow(space, row.key);
-      if (isDirectory) continue;
+    for (const { key, record } of items) {
       this.keys.push(key);
-      this.#records.push(row.value);
-      this.#itemBytes += sizeOf(row.key) + sizeOf(row.value);
+      this.#records.push(record);
+      this.#itemBytes += space.length + sizeOf(key) + sizeOf(record);
     }
     if (before) this.#inherit(before);
   }
@@ -74,7 +70,7 @@ export class Table {
   }
 
   itemAt(index: number): StoredItem {
-    return { space: this.space, key: this.keys[index] as string, item: parseRecord(this.#records[index] as string) };
+    return { space: this.space, key: this.keys[index] as string, item: parseItem(this.#records[index] as string) };
   }
 
   /** Nothing unless every cell has been worked out. */
@@ -88,12 +84,12 @@ export class Table {
     return known;
   }
 
-  /** An erasure under way can leave an item's row for a moment after its content. */
-  withoutLost(rows: readonly Row[]): Row[] {
-    return rows.filter((row) => this.#lost.get(parseItemRow(this.space, row.key).key) !== row.value);
+  /** An erasure under way can leave an item for a moment after its content has gone. */
+  withoutLost(items: readonly PackedItem[]): PackedItem[] {
+    return items.filter(({ key, record }) => this.#lost.get(key) !== record);
   }
 
-  /** Works out the cells that are missing, and keeps them. Nothing if the table's rows must be read again first. */
+  /** Works out the cells that are missing, and keeps them. It gives nothing if the block's items must be read again first. */
   async cells(ledger: Ledger, columns: readonly Column[], pacer: Pacer): Promise<Cells | undefined> {
     const wanted = columns.map((column) => ({ column, filling: this.#fillingOf(column.name) }));
     const open = wanted.filter(({ filling }) => filling.unknown > 0);
@@ -136,7 +132,7 @@ export class Table {
     return filling;
   }
 
-  #inherit(before: Table): void {
+  #inherit(before: FieldBlock): void {
     const indexesBefore = new Map(before.keys.map((key, index) => [key, index]));
     const pairs = this.keys.flatMap((key, index) => {
       const old = indexesBefore.get(key);

@@ -1,4 +1,5 @@
-// Which parts of a value are embedded. The paths are those of LangGraph's `index` option.
+// Paths into a value. Filters and sorts name one field by a dotted path. What is embedded is named by the paths of
+// LangGraph's `index` option, which may lead to many fields.
 import { checkNote, isPlainObject } from "../../core/arguments.ts";
 import { invalidArgument } from "../../core/errors.ts";
 import { textOfValue } from "../item-text.ts";
@@ -15,6 +16,18 @@ export function checkFields(name: string, fields: unknown): Fields {
   return [...fields];
 }
 
+/** A name with dots is a field of that very name if there is one, and otherwise a path. */
+function memberOf(value: unknown, name: string): unknown {
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return undefined;
+  if (Object.prototype.propertyIsEnumerable.call(value, name)) return (value as Record<string, unknown>)[name];
+  const dot = name.indexOf(".");
+  return dot < 0 ? undefined : memberOf(memberOf(value, name.slice(0, dot)), name.slice(dot + 1));
+}
+
+export function fieldOf(value: unknown, path: readonly string[]): unknown {
+  return path.reduce(memberOf, value);
+}
+
 function follow(value: unknown, step: string): unknown[] {
   if (!Array.isArray(value) && !isPlainObject(value)) return [];
   if (step === "*" || step === "[*]") return Object.values(value);
@@ -24,7 +37,7 @@ function follow(value: unknown, step: string): unknown[] {
       .split(",")
       .flatMap((path) => valuesAt(value, path.trim()));
   if (Array.isArray(value)) return /^\[-?\d+\]$/.test(step) ? [value.at(Number(step.slice(1, -1)))] : [];
-  return Object.hasOwn(value, step) ? [value[step]] : [];
+  return [memberOf(value, step)];
 }
 
 function valuesAt(value: unknown, path: string): unknown[] {

@@ -17,18 +17,6 @@ export interface Condition {
   test: Test;
 }
 
-/** A name with dots is a field of that very name if there is one, and otherwise a path. */
-function memberOf(value: unknown, name: string): unknown {
-  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return undefined;
-  if (Object.prototype.propertyIsEnumerable.call(value, name)) return (value as Record<string, unknown>)[name];
-  const dot = name.indexOf(".");
-  return dot < 0 ? undefined : memberOf(memberOf(value, name.slice(0, dot)), name.slice(dot + 1));
-}
-
-export function fieldOf(value: unknown, path: readonly string[]): unknown {
-  return path.reduce(memberOf, value);
-}
-
 /** The operand as it would come back from the store: a Date is its ISO string. */
 function asStored(operand: unknown, where: string): unknown {
   if (operand === undefined) throw invalidArgument(`${where} is undefined. For a missing field, use {$exists: false}.`);

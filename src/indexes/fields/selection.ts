@@ -8,9 +8,10 @@ import { compareText } from "../../core/order.ts";
 import type { StoredItem } from "../../ledger/rows/items.ts";
 import { fold, textOfValue } from "../item-text.ts";
 import { TopK } from "../top-k.ts";
-import type { Cells, Column, Table } from "./field-block.ts";
+import type { Cells, Column, FieldBlock } from "./field-block.ts";
 import type { FieldIndex } from "./field-index.ts";
-import { compareFields, type Filter, fieldOf, parseFilter } from "./filter.ts";
+import { fieldOf } from "./field-paths.ts";
+import { compareFields, type Filter, parseFilter } from "./filter.ts";
 
 export interface Selection {
   namespace: readonly string[];
@@ -25,9 +26,10 @@ export interface Ordering {
 
 /** An item that was found. */
 export interface Match {
-  readonly table: Table;
-  readonly row: number;
-  /** The whole table's, starting with the columns that were asked for. */
+  readonly block: FieldBlock;
+  /** The item's position in the block. */
+  readonly place: number;
+  /** The cells of the whole block, starting with the columns that were asked for. */
   readonly cells: Cells;
 }
 
@@ -38,11 +40,11 @@ interface CellTest {
   test(cell: unknown): boolean;
 }
 
-export const storedOf = ({ table, row }: Match): StoredItem => table.itemAt(row);
-export const cellOf = ({ cells, row }: Match, column: number): unknown => cells[column]?.[row];
+export const storedOf = ({ block, place }: Match): StoredItem => block.itemAt(place);
+export const cellOf = ({ cells, place }: Match, column: number): unknown => cells[column]?.[place];
 
-const bySpace: Compare = ({ table: a }, { table: b }) => (a.space === b.space ? 0 : compareText(a.space, b.space));
-const byKey: Compare = (a, b) => compareText(a.table.keys[a.row] as string, b.table.keys[b.row] as string);
+const bySpace: Compare = ({ block: a }, { block: b }) => (a.space === b.space ? 0 : compareText(a.space, b.space));
+const byKey: Compare = (a, b) => compareText(a.block.keys[a.place] as string, b.block.keys[b.place] as string);
 export const byAddress: Compare = (a, b) => bySpace(a, b) || byKey(a, b);
 
 const timeColumn = (name: "createdAt" | "updatedAt" | "expiresAt"): Column => ({
@@ -76,33 +78,38 @@ function testsOf({ query = "", filter }: Selection, now: number): CellTest[] {
   return [...tests, { column: timeColumn("expiresAt"), test: (at) => at === undefined || (at as number) > now }];
 }
 
-/** Keeps, at the front of `rows`, those of the first `count` that pass. Gives their number. */
-function narrow(rows: Int32Array, count: number, cells: readonly unknown[], test: (cell: unknown) => boolean): number {
+/** Keeps, at the front of `places`, those of the first `count` that pass. Gives their number. */
+function narrow(
+  places: Int32Array,
+  count: number,
+  cells: readonly unknown[],
+  test: (cell: unknown) => boolean,
+): number {
   let kept = 0;
   for (let index = 0; index < count; index++) {
-    const row = rows[index] as number;
-    if (test(cells[row])) rows[kept++] = row;
+    const place = places[index] as number;
+    if (test(cells[place])) places[kept++] = place;
   }
   return kept;
 }
 
 /** Calls `found` for every live item that the selection takes. */
 export function select(
-  tables: FieldIndex,
+  index: FieldIndex,
   now: number,
   selection: Selection,
   columns: readonly Column[],
   found: (match: Match) => void,
 ): Promise<void> {
   const tests = testsOf(selection, now);
-  let rows = new Int32Array(0);
-  return tables.visit(selection.namespace, [...columns, ...tests.map(({ column }) => column)], (table, cells) => {
-    let count = table.keys.length;
-    if (rows.length < count) rows = new Int32Array(count);
-    for (let row = 0; row < count; row++) rows[row] = row;
-    let position = columns.length;
-    for (const { test } of tests) count = narrow(rows, count, cells[position++] ?? [], test);
-    for (let index = 0; index < count; index++) found({ table, row: rows[index] as number, cells });
+  let places = new Int32Array(0);
+  return index.visit(selection.namespace, [...columns, ...tests.map(({ column }) => column)], (block, cells) => {
+    let count = block.keys.length;
+    if (places.length < count) places = new Int32Array(count);
+    for (let place = 0; place < count; place++) places[place] = place;
+    let column = columns.length;
+    for (const { test } of tests) count = narrow(places, count, cells[column++] ?? [], test);
+    for (let at = 0; at < count; at++) found({ block, place: places[at] as number, cells });
   });
 }
 
@@ -126,7 +133,7 @@ function orderOf({ sortFields = [], ascending = true }: Ordering): { columns: Co
 
 /** The first `count` items in order, and how many there are in all. */
 export async function selectSorted(
-  tables: FieldIndex,
+  index: FieldIndex,
   now: number,
   request: Selection & Ordering,
   count: number,
@@ -134,7 +141,7 @@ export async function selectSorted(
   const { columns, compare } = orderOf(request);
   const best = new TopK(count, compare);
   let total = 0;
-  await select(tables, now, request, columns, (match) => {
+  await select(index, now, request, columns, (match) => {
     total++;
     best.offer(match);
   });

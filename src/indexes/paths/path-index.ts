@@ -1,9 +1,10 @@
 import { compareText } from "../../core/order.ts";
 import { type Path, prefixOf, ROOT } from "../../core/path.ts";
-import type { Row } from "../../engines/engine.ts";
 import { isPathKey } from "../../ledger/format/names.ts";
-import { type ItemRecord, parseRecord } from "../../ledger/format/records.ts";
+import type { ItemRecord } from "../../ledger/format/records.ts";
 import { type Literals, signatureOf } from "../../ledger/format/signature.ts";
+import { parseItem } from "../../ledger/rows/items.ts";
+import type { PackedItem } from "../../ledger/rows/packed-items.ts";
 import { SignatureTable } from "./signature-table.ts";
 
 export interface PathEntry {
@@ -15,27 +16,27 @@ export interface PathEntry {
 
 const ENTRY_OVERHEAD_BYTES = 200;
 
-/** Without its signature. */
-export const entryBytes = ({ key, value }: Row): number => ENTRY_OVERHEAD_BYTES + key.length + value.length;
+/** The memory that an entry takes, apart from its signature. */
+export const entryBytes = ({ key, record }: PackedItem): number => ENTRY_OVERHEAD_BYTES + key.length + record.length;
 
 /** Most entries are ruled out by their name or their signature, so a record is parsed only when it is asked for. */
 class Entry implements PathEntry {
   readonly key: string;
   readonly isPath: boolean;
   readonly bytes: number;
-  /** In the catalog's signature table. */
+  /** Where its signature is in the index's signature table. */
   place = 0;
   #record: string | ItemRecord;
 
-  constructor(key: string, isPath: boolean, row: Row) {
-    this.key = key;
-    this.isPath = isPath;
-    this.bytes = entryBytes(row);
-    this.#record = row.value;
+  constructor(item: PackedItem) {
+    this.key = item.key;
+    this.isPath = item.isPath;
+    this.bytes = entryBytes(item);
+    this.#record = item.record;
   }
 
   get item(): ItemRecord {
-    if (typeof this.#record === "string") this.#record = parseRecord<ItemRecord>(this.#record);
+    if (typeof this.#record === "string") this.#record = parseItem(this.#record);
     return this.#record;
   }
 }
@@ -80,43 +81,43 @@ export class PathIndex {
     return this.directory === ROOT || (key.startsWith(prefixOf(this.directory)) && isPathKey(key));
   }
 
-  /** While it is being loaded. `sort` must follow. */
-  append(key: string, isPath: boolean, row: Row): void {
-    this.#entries.push(this.#admit(key, isPath, row));
+  /** Adds an item while the index is being loaded. `sort` must follow the last. */
+  append(item: PackedItem): void {
+    this.#entries.push(this.#admit(item));
   }
 
   sort(): void {
     this.#entries.sort((a, b) => compareText(a.key, b.key));
   }
 
-  /** A key without a row has been deleted. */
-  update(keys: readonly string[], rows: readonly (Row | undefined)[]): void {
+  /** A key without an item has been deleted. */
+  update(keys: readonly string[], items: readonly (PackedItem | undefined)[]): void {
     const entries = [...this.#entries];
     for (const [index, key] of keys.entries()) {
       const position = lowerBound(entries, key);
       const stale = entries[position]?.key === key ? entries[position] : undefined;
       if (stale) this.#signatures?.remove(stale.place);
       this.#entryBytes -= stale?.bytes ?? 0;
-      const row = rows[index];
-      entries.splice(position, stale ? 1 : 0, ...(row ? [this.#admit(key, isPathKey(key), row)] : []));
+      const item = items[index];
+      entries.splice(position, stale ? 1 : 0, ...(item ? [this.#admit(item)] : []));
     }
     this.#entries = entries;
   }
 
-  #admit(key: string, isPath: boolean, row: Row): Entry {
-    const entry = new Entry(key, isPath, row);
+  #admit(item: PackedItem): Entry {
+    const entry = new Entry(item);
     this.#entryBytes += entry.bytes;
     if (!this.#signatures) return entry;
     // Short text has no stored signature, and making one costs about as much as searching it once.
-    const text = row.data ? undefined : entry.item.text;
-    entry.place = this.#signatures.add(entry, text === undefined ? row.data : signatureOf(Buffer.from(text)));
+    const text = item.signature ? undefined : entry.item.text;
+    entry.place = this.#signatures.add(entry, text === undefined ? item.signature : signatureOf(Buffer.from(text)));
     return entry;
   }
 
   /** Sorted by key. */
   beneath(directory: Path): readonly PathEntry[] {
     if (directory === this.directory) return this.#entries;
-    // "0" follows "/".
+    // "0" is the character after "/", so the second key is just past everything beneath the directory.
     const [start, end] = [prefixOf(directory), `${directory}0`].map((key) => lowerBound(this.#entries, key));
     return this.#entries.slice(start, end).filter((entry) => entry.isPath);
   }

@@ -1,56 +1,43 @@
 import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { ancestorsOf, type Path, ROOT } from "../../core/path.ts";
-import type { Row } from "../../engines/engine.ts";
-import { changedKeys, isLevel, type Span } from "../../ledger/feed.ts";
-import { keys, parseItemRow } from "../../ledger/format/keys.ts";
 import type { SpaceId } from "../../ledger/format/names.ts";
 import { type Literals, signatureFilter } from "../../ledger/format/signature.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
-import type { SpaceState } from "../../ledger/state.ts";
+import { type PackedItem, packedAt, packedBeneath } from "../../ledger/rows/packed-items.ts";
+import { type Copy, follow, ifCurrent } from "../follower.ts";
 import { entryBytes, type PathEntry, PathIndex } from "./path-index.ts";
 
 export interface Sifted {
   /** Leaves out only what cannot hold the literals. */
   possible: readonly PathEntry[];
-  /** The entries whose names those of items without a path must avoid. */
+  /** An item whose key is not a path must not show under the name of one of these. */
   rivals: readonly PathEntry[];
 }
 
-interface Kept {
-  catalog: PathIndex;
-  span: Span;
-}
-
 const KEYS_PER_GET = 500;
-const SIFTED_BYTES = 200;
+const MARK_BYTES = 200;
 
 const cacheKey = (space: SpaceId, directory: Path, withSignatures: boolean): string =>
   `${Number(withSignatures)}${space}${directory}`;
 
-/**
- * The catalogs that glob and grep read.
- * Each use compares the space's head and replays the journal since, so other processes' writes always show.
- */
+/** The path indexes that glob and grep read, one for each subtree that has been asked about. */
 export class PathIndexes {
   readonly #ledger: Ledger;
-  readonly #cache: CacheSection<Kept>;
-  /** The subtrees that have been searched once, and would fit. */
+  readonly #copies: CacheSection<Copy<PathIndex>>;
+  /** Marks the subtrees that have been searched once, and would fit in the cache. */
   readonly #sifted: CacheSection<true>;
-  readonly #refreshes = new KeyedQueue();
+  readonly #turns = new KeyedQueue();
 
   constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#cache = ledger.cache.section("paths", "index", ({ catalog }: Kept) => catalog.bytes);
-    this.#sifted = ledger.cache.section("paths", "sifted", () => SIFTED_BYTES);
+    this.#copies = ledger.cache.section("paths", "index", ({ value }: Copy<PathIndex>) => value.bytes);
+    this.#sifted = ledger.cache.section("paths", "sifted", () => MARK_BYTES);
   }
 
   /** Sorted by key. */
   entries(space: SpaceId, directory: Path): Promise<readonly PathEntry[]> {
-    return this.#refreshes.run(
-      space,
-      async () => (await this.#current(space, directory, false))?.beneath(directory) ?? [],
-    );
+    return this.#turns.run(space, async () => (await this.#current(space, directory, false))?.beneath(directory) ?? []);
   }
 
   /**
@@ -58,82 +45,69 @@ export class PathIndexes {
    * which is all that a command needs, and so does every search of a subtree that is too large to keep.
    */
   search(space: SpaceId, directory: Path, literals: Literals): Promise<Sifted> {
-    return this.#refreshes.run(space, async () => {
+    return this.#turns.run(space, async () => {
       const keeps = this.#covering(space, directory, true) || this.#sifted.delete(cacheKey(space, directory, true));
-      const catalog = await (keeps ? this.#current(space, directory, true) : this.#sift(space, directory, literals));
-      return { rivals: catalog?.beneath(directory) ?? [], possible: catalog?.mayHold(directory, literals) ?? [] };
+      const index = await (keeps ? this.#current(space, directory, true) : this.#sift(space, directory, literals));
+      return { rivals: index?.beneath(directory) ?? [], possible: index?.mayHold(directory, literals) ?? [] };
     });
   }
 
   async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<PathIndex | undefined> {
     const state = await this.#ledger.state(space);
     if (!state) return undefined;
-    const kept = this.#covering(space, directory, withSignatures);
-    if (kept && isLevel(kept.span, state)) return kept.catalog;
-    if (kept) this.#cache.delete(cacheKey(space, kept.catalog.directory, kept.catalog.withSignatures));
-    const current = (kept && (await this.#catchUp(space, kept, state))) ?? {
-      catalog: await this.#load(space, new PathIndex(directory, withSignatures), withSignatures),
-      span: { from: state, to: await this.#ledger.state(space) },
-    };
-    const { catalog } = current;
-    if (catalog.withSignatures) this.#cache.delete(cacheKey(space, catalog.directory, false));
-    this.#cache.set(cacheKey(space, catalog.directory, catalog.withSignatures), current);
-    return catalog;
+    const known = this.#covering(space, directory, withSignatures);
+    if (ifCurrent(known, { space, state })) return known?.value;
+    // An index is updated in place, so it leaves the cache until that has succeeded.
+    if (known) this.#copies.delete(cacheKey(space, known.value.directory, known.value.withSignatures));
+    const maxChanges = 16 + (known?.value.size ?? 0) / 4;
+    const copy = await follow(this.#ledger, { space, state }, known, {
+      load: () => this.#load(space, new PathIndex(directory, withSignatures), withSignatures),
+      update: (index, changed) => (changed.length > maxChanges ? undefined : this.#update(space, index, changed)),
+      covers: (index, key) => index.covers(key),
+      maxPages: maxChanges,
+    });
+    const index = copy.value;
+    if (index.withSignatures) this.#copies.delete(cacheKey(space, index.directory, false));
+    this.#copies.set(cacheKey(space, index.directory, index.withSignatures), copy);
+    return index;
   }
 
   async #sift(space: SpaceId, directory: Path, literals: Literals): Promise<PathIndex> {
     const mayMatch = signatureFilter(literals);
-    const loosePrefix = keys.looseItems(space);
     let [bytes, holdsLoose] = [0, false];
-    const catalog = await this.#load(space, new PathIndex(directory, false), true, (row) => {
+    const index = await this.#load(space, new PathIndex(directory, false), true, (item) => {
       // Items whose keys are not paths come first, and their names depend on all the other names.
-      holdsLoose ||= bytes === 0 && row.key.startsWith(loosePrefix);
-      bytes += entryBytes(row) + (row.data?.length ?? 0);
-      return holdsLoose || !row.data || mayMatch(row.data);
+      holdsLoose ||= !item.isPath;
+      bytes += entryBytes(item) + (item.signature?.length ?? 0);
+      return holdsLoose || !item.signature || mayMatch(item.signature);
     });
-    if (bytes < this.#cache.maxBytes) this.#sifted.set(cacheKey(space, directory, true), true);
-    return catalog;
+    if (bytes < this.#copies.maxBytes) this.#sifted.set(cacheKey(space, directory, true), true);
+    return index;
   }
 
-  #covering(space: SpaceId, directory: Path, withSignatures: boolean): Kept | undefined {
+  #covering(space: SpaceId, directory: Path, withSignatures: boolean): Copy<PathIndex> | undefined {
     for (const covering of [ROOT, ...ancestorsOf(directory).reverse(), directory]) {
       const found =
-        this.#cache.get(cacheKey(space, covering, true)) ??
-        (withSignatures ? undefined : this.#cache.get(cacheKey(space, covering, false)));
+        this.#copies.get(cacheKey(space, covering, true)) ??
+        (withSignatures ? undefined : this.#copies.get(cacheKey(space, covering, false)));
       if (found) return found;
     }
     return undefined;
   }
 
-  async #load(
-    space: SpaceId,
-    catalog: PathIndex,
-    withData: boolean,
-    wants?: (row: Row) => boolean,
-  ): Promise<PathIndex> {
-    for await (const rows of this.#ledger.pages(keys.descendants(space, catalog.directory), { withData })) {
-      for (const row of wants ? rows.filter(wants) : rows) {
-        const { key, isPath, isDirectory } = parseItemRow(space, row.key);
-        if (!isDirectory) catalog.append(key, isPath, row);
-      }
-    }
-    catalog.sort();
-    return catalog;
+  async #load(space: SpaceId, index: PathIndex, withSignatures: boolean, wants?: (item: PackedItem) => boolean) {
+    for await (const items of packedBeneath(this.#ledger, space, index.directory, withSignatures))
+      for (const item of items) if (!wants || wants(item)) index.append(item);
+    index.sort();
+    return index;
   }
 
-  /** Nothing if loading afresh is the only way, or the cheaper one. */
-  async #catchUp(space: SpaceId, { catalog, span }: Kept, state: SpaceState): Promise<Kept | undefined> {
-    const mostChanges = 16 + catalog.size / 4;
-    const all = state.pages - span.from.pages <= mostChanges && (await changedKeys(this.#ledger, space, span, state));
-    const changed = all && [...all].filter((key) => catalog.covers(key));
-    if (!changed || changed.length > mostChanges) return undefined;
+  async #update(space: SpaceId, index: PathIndex, changed: readonly string[]): Promise<PathIndex> {
     const pacer = new Pacer();
     for (const itemKeys of chunksOf(changed, KEYS_PER_GET)) {
-      const rowKeys = itemKeys.map((key) => keys.item(space, key));
-      const rows = await this.#ledger.engine.get(rowKeys, { withData: catalog.withSignatures });
-      catalog.update(itemKeys, rows);
+      index.update(itemKeys, await packedAt(this.#ledger, space, itemKeys, index.withSignatures));
       if (pacer.due) await pacer.rest();
     }
-    return { catalog, span: { from: state, to: changed.length > 0 ? await this.#ledger.state(space) : state } };
+    return index;
   }
 }

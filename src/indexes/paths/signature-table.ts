@@ -1,6 +1,6 @@
 import { type Literals, wantedHashes } from "../../ledger/format/signature.ts";
 
-/** Not a power of two, so that the words of one signature do not compete for the same lines of the processor's cache. */
+/** It is not a power of two, so that the words of one signature do not compete for the same lines of the processor's cache. */
 const MAX_SLOTS = 240;
 const MAX_BLOCK_BYTES = 256 * 1024;
 const WORD_BYTES = 4;
@@ -33,12 +33,12 @@ class Block<Owner> {
     for (let slot = 0; slot < slots; slot++) passing[slot] = slot;
     for (let index = 0; index < hashes.length && count > 0; index++) {
       const bit = (hashes[index] as number) & this.#mask;
-      const row = (bit >> 5) * slots;
+      const start = (bit >> 5) * slots;
       let kept = 0;
       for (let place = 0; place < count; place++) {
         const slot = passing[place] as number;
         passing[kept] = slot;
-        kept += ((words[row + slot] as number) >>> bit) & 1;
+        kept += ((words[start + slot] as number) >>> bit) & 1;
       }
       count = kept;
     }
@@ -49,9 +49,10 @@ class Block<Owner> {
   }
 }
 
+/** The room for signatures of one size. */
 interface SizeClass {
   slots: number;
-  /** Places, as `add` gives them. */
+  /** The places that are not in use. */
   free: number[];
 }
 

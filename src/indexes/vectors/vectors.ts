@@ -1,14 +1,12 @@
 import { randomUUID } from "node:crypto";
 import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
-import { CairnError, hasCode, invalidArgument } from "../../core/errors.ts";
+import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { characterBoundary } from "../../core/text.ts";
-import type { Row } from "../../engines/engine.ts";
-import { keys } from "../../ledger/format/keys.ts";
-import { type ItemRecord, parseRecord } from "../../ledger/format/records.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import type { StoredItem } from "../../ledger/rows/items.ts";
+import { type Embedded, readVectors, saveVectors, type VectorsRef } from "../../ledger/rows/vectors.ts";
 import type { Nearness } from "../words/ranking.ts";
 import type { Reading } from "../words/visible-docs.ts";
 
@@ -32,24 +30,24 @@ export interface Embeddable<Doc> {
   texts(docs: readonly Doc[]): AsyncIterable<Reading<string[]>[]>;
 }
 
+/** A document whose vectors are needed. */
+interface Needed<Doc> extends VectorsRef {
+  doc: Doc;
+  /** Equal for documents that share their vectors. */
+  cacheKey: string;
+}
+
 interface Passage {
   text: string;
   line: number;
-}
-
-/** The passages of one document: the line on which each starts, and their unit vectors end to end. */
-interface Embedded {
-  lines: number[];
-  values: Float32Array;
 }
 
 const PASSAGE_CHARS = 1500;
 const MAX_PASSAGES = 64;
 const TEXTS_PER_CALL = 64;
 const DOCS_AT_ONCE = 128;
-const MAX_ROW_BYTES = 1024 * 1024;
 
-/** Whole lines where they fit. */
+/** Cuts a text into passages, between lines where it can. */
 function passagesOf(text: string): Passage[] {
   const passages = [];
   for (let start = 0, line = 1; start < text.length && passages.length < MAX_PASSAGES;) {
@@ -109,20 +107,21 @@ export class Vectors {
     if (source.docs.length === 0) return found;
     const [wanted] = (await this.#vectorsOf([query], "query")) as [Float32Array];
     const variants = new Map<string, string>();
-    const rowKeyOf = (doc: Doc): string => {
+    const neededOf = (doc: Doc): Needed<Doc> => {
       const stored = source.itemOf(doc);
-      const variant = source.variantOf(doc, stored);
-      if (!variants.has(variant)) variants.set(variant, fingerprint([this.#name, wanted.length, variant]));
-      return keys.vector(stored.space, stored.item.hash, variants.get(variant) as string);
+      const variant = variants.getOrInsertComputed(source.variantOf(doc, stored), (way) =>
+        fingerprint([this.#name, wanted.length, way]),
+      );
+      return { doc, stored, variant, cacheKey: stored.space + stored.item.hash + variant };
     };
     const pacer = new Pacer();
     for (const docs of chunksOf(source.docs, DOCS_AT_ONCE)) {
-      const rowKeys = docs.map(rowKeyOf);
-      const load = () => this.#load(docs, rowKeys, source, wanted.length);
-      // In turn, so that searches that start together pay for each embedding once.
-      const embedded = await this.#turns.run(source.itemOf(docs[0] as Doc).space, load);
-      for (const [index, doc] of docs.entries()) {
-        const passages = embedded.get(rowKeys[index] as string);
+      const needed = docs.map(neededOf);
+      const load = () => this.#load(needed, source, wanted.length);
+      // Loads take turns, so that searches that start together pay for each embedding once.
+      const embedded = await this.#turns.run((needed[0] as Needed<Doc>).stored.space, load);
+      for (const { doc, cacheKey } of needed) {
+        const passages = embedded.get(cacheKey);
         const near = passages && nearnessOf(passages, wanted);
         if (near) found.set(doc, near);
       }
@@ -131,63 +130,44 @@ export class Vectors {
     return found;
   }
 
-  async #load<Doc>(docs: Doc[], rowKeys: string[], source: Embeddable<Doc>, size: number) {
+  /** Takes vectors from the cache, then from the store, and embeds the rest. It gives them by cache key. */
+  async #load<Doc>(needed: Needed<Doc>[], source: Embeddable<Doc>, size: number): Promise<Map<string, Embedded>> {
     const embedded = new Map<string, Embedded>();
-    const missing = new Map<string, Doc>();
-    for (const [index, rowKey] of rowKeys.entries()) {
-      const cached = this.#cache.get(rowKey);
-      if (cached) embedded.set(rowKey, cached);
-      else missing.set(rowKey, docs[index] as Doc);
+    const missing = new Map<string, Needed<Doc>>();
+    for (const each of needed) {
+      const cached = this.#cache.get(each.cacheKey);
+      if (cached) embedded.set(each.cacheKey, cached);
+      else missing.set(each.cacheKey, each);
     }
     if (missing.size === 0) return embedded;
-    const keep = (rowKey: string, passages: Embedded): void => {
-      embedded.set(rowKey, passages);
-      this.#cache.set(rowKey, passages);
-      missing.delete(rowKey);
+    const keep = (cacheKey: string, passages: Embedded): void => {
+      embedded.set(cacheKey, passages);
+      this.#cache.set(cacheKey, passages);
     };
-    for (const row of await this.#ledger.engine.get([...missing.keys()], { withData: true })) {
-      const record = parseRecord<{ model: string; lines: number[] }>(row?.value);
-      if (!row?.data || record?.model !== this.#model) continue;
-      keep(row.key, { lines: record.lines, values: new Float32Array(new Uint8Array(row.data).buffer) });
+    const saved = await readVectors(this.#ledger, this.#model, [...missing.values()]);
+    const pending: Needed<Doc>[] = [];
+    for (const [index, each] of [...missing.values()].entries()) {
+      if (saved[index]) keep(each.cacheKey, saved[index]);
+      else pending.push(each);
     }
 
-    const pending = [...missing];
-    const readings: Reading<string[]>[] = [];
-    for await (const batch of source.texts([...missing.values()])) readings.push(...batch);
+    const readings = (await Array.fromAsync(source.texts(pending.map(({ doc }) => doc)))).flat();
     const passageLists = readings.map(({ text }) => text.flatMap(passagesOf).slice(0, MAX_PASSAGES));
     const texts = passageLists.flatMap((passages) => passages.map(({ text }) => text));
     const vectors = await this.#vectorsOf(texts, "document", size);
-    const saves = pending.map(([rowKey, doc], index) => {
+    const saves = pending.map((each, index) => {
       const lines = (passageLists[index] as Passage[]).map(({ line }) => line);
       const values = new Float32Array(lines.length * size);
       for (const [passage, vector] of vectors.splice(0, lines.length).entries()) values.set(vector, passage * size);
-      if (readings[index]?.isNewer) return embedded.set(rowKey, { lines, values });
-      keep(rowKey, { lines, values });
-      const value = JSON.stringify({ model: this.#model, lines });
-      return this.#save(source.itemOf(doc), { key: rowKey, value, data: new Uint8Array(values.buffer) });
+      if (readings[index]?.isNewer) return embedded.set(each.cacheKey, { lines, values });
+      keep(each.cacheKey, { lines, values });
+      return saveVectors(this.#ledger, this.#model, each, { lines, values });
     });
-    // A vector that cannot be stored is only computed again.
-    await Promise.all(saves).catch((error) => {
-      if (!hasCode(error, "unavailable", "conflict")) throw error;
-    });
+    await Promise.all(saves);
     return embedded;
   }
 
-  /** Only while the item is still there, so that an erasure under way leaves no vector behind. */
-  async #save({ space: id, key, item }: StoredItem, row: Row & { data: Uint8Array }): Promise<void> {
-    if (row.data.length === 0 || row.data.length > MAX_ROW_BYTES) return;
-    await this.#ledger.transact({
-      spaces: [{ id }],
-      reads: [keys.item(id, key)],
-      bytes: row.data.length,
-      run(transaction) {
-        if (transaction.record<ItemRecord>(keys.item(id, key))?.hash !== item.hash) return;
-        transaction.put({ id }, row);
-      },
-    });
-  }
-
-  /** Scaled to length 1. */
+  /** Each vector is scaled to length 1. */
   async #vectorsOf(texts: string[], kind: "document" | "query", size?: number): Promise<Float32Array[]> {
     const vectors: Float32Array[] = [];
     for (const batch of chunksOf(texts, TEXTS_PER_CALL)) {

@@ -12,7 +12,7 @@ export interface Nearness {
 
 /** How words and meaning make one ranking. */
 export interface Blend {
-  /** Of a score, from 0 to 1. The rest comes from the words. */
+  /** The share of a score that comes from meaning, from 0 to 1. The rest comes from the words. */
   meaningShare: number;
   /** Whether a document is ranked at all. One with nothing to embed is not near. */
   admits(near: Nearness | undefined, hasWords: boolean): boolean;
@@ -31,7 +31,7 @@ export interface Ranking<Doc> {
   /** Best first. */
   first: Ranked<Doc>[];
   total: number;
-  /** Of each term: the rarer, the higher. */
+  /** One for each term. A rarer term weighs more. */
   weights: number[];
 }
 
@@ -41,7 +41,7 @@ const B = 0.75;
 /** What holding a term is worth in a text of any length (BM25+). Without it, long files would hardly ever be found. */
 const FLOOR = 0.5;
 
-/** Scores of the documents of all shelves, numbered through. */
+/** Scores of all the documents, which are numbered from 0 across all the lists. */
 interface WordScores {
   scores: Float64Array;
   /** The documents with a score. */
@@ -49,24 +49,24 @@ interface WordScores {
   weights: number[];
 }
 
-/** BM25. Every statistic comes from the documents on the shelves, so nothing hidden can move a score. */
+/** BM25. Every statistic comes from the visible documents, so nothing hidden can move a score. */
 async function scoreWords(
-  shelves: readonly VisibleDocs<unknown>[],
+  lists: readonly VisibleDocs<unknown>[],
   terms: readonly Term[],
   starts: readonly number[],
 ): Promise<WordScores> {
   const size = starts.at(-1) as number;
-  const texts = shelves.reduce((sum, { docs, unread }) => sum + docs.length - unread.length, 0);
-  const meanLength = shelves.reduce((sum, shelf) => sum + shelf.totalLength, 0) / texts;
+  const texts = lists.reduce((sum, { docs, unread }) => sum + docs.length - unread.length, 0);
+  const meanLength = lists.reduce((sum, visible) => sum + visible.totalLength, 0) / texts;
   const [scores, counts] = [new Float64Array(size), new Float32Array(size)];
   const found: number[] = [];
   const addTerm = (term: Term): number => {
     const forms = term.map(({ text, weight }) => ({ hash: hashOf(text), weight }));
     const holders: number[] = [];
     const lengths: number[] = [];
-    for (const [shelfNumber, shelf] of shelves.entries()) {
-      const start = starts[shelfNumber] as number;
-      for (const { index, places } of shelf.parts) {
+    for (const [listNumber, visible] of lists.entries()) {
+      const start = starts[listNumber] as number;
+      for (const { index, places } of visible.parts) {
         for (const { hash, weight } of forms) {
           index.forEach(hash, (number, count) => {
             const place = places[number];
@@ -74,7 +74,7 @@ async function scoreWords(
             const doc = start + place - 1;
             if (counts[doc] === 0) {
               holders.push(doc);
-              lengths.push(shelf.lengths[place - 1] as number);
+              lengths.push(visible.lengths[place - 1] as number);
             }
             (counts[doc] as number) += count * weight;
           });
@@ -106,7 +106,7 @@ async function scoreWords(
  * what a text with every term would get. Merging by rank instead would let a match on "the" count as much as any other.
  */
 export async function rank<Doc>(
-  shelves: readonly VisibleDocs<Doc>[],
+  lists: readonly VisibleDocs<Doc>[],
   terms: readonly Term[],
   count: number,
   breakTie: (a: Doc, b: Doc) => number,
@@ -114,9 +114,9 @@ export async function rank<Doc>(
   { meaningShare, admits }: Blend = EVEN_BLEND,
 ): Promise<Ranking<Doc>> {
   const starts = [0];
-  for (const { docs } of shelves) starts.push((starts.at(-1) as number) + docs.length);
-  const { scores, found, weights } = await scoreWords(shelves, terms, starts);
-  const docs = shelves.length === 1 ? (shelves[0] as VisibleDocs<Doc>).docs : shelves.flatMap((shelf) => shelf.docs);
+  for (const { docs } of lists) starts.push((starts.at(-1) as number) + docs.length);
+  const { scores, found, weights } = await scoreWords(lists, terms, starts);
+  const docs = lists.length === 1 ? (lists[0] as VisibleDocs<Doc>).docs : lists.flatMap((visible) => visible.docs);
   let listed = found;
   if (nearness) {
     const fullScore = weights.reduce((sum, weight) => sum + weight * (1 + FLOOR), 0) || 1;

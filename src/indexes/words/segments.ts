@@ -7,25 +7,26 @@ export type PostingVisitor = (text: number, count: number) => void;
 
 const COUNT_BITS = 8;
 const MAX_COUNT = 2 ** COUNT_BITS - 1;
-/** So that a sealed posting is 16 bits. */
+/** With no more texts than this, a text's number is one byte and a sealed posting is 16 bits. */
 export const MAX_SEALED_TEXTS = 256;
 
 /** A slot is the two hashes, the term's newest posting, and its number of postings. */
 const SLOT = 4;
-/** As the newest posting: the term is wanted and has not been seen. An empty slot has 0. */
+/** Stands in for the newest posting of a term that is wanted and has not been seen. An empty slot has 0 there. */
 const UNSEEN = -1;
-/** In a sealed segment: the two halves of `low`, then a byte of `high` with the number of postings less one. */
+/** A term in a sealed segment starts with three 16-bit numbers. Two are the halves of its `low` hash. The third has a
+ * byte of its `high` hash, and a byte for its number of postings less one. */
 const HEADER = 3;
 const TERMS_PER_BUCKET = 4;
 const FIELDS_BETWEEN_RESTS = 64 * 1024;
 
 const checkByte = (high: number): number => (high >>> 4) & 0xff;
 
-/** Packed, in a fifth of the room, and never changed. */
+/** An open segment after packing. It takes a fifth of the room, and never changes. */
 export class SealedSegment {
-  /** The shift, then `starts`, then `entries`. */
+  /** The whole segment: the shift, then `starts`, then `entries`. */
   readonly bytes: Uint8Array;
-  /** What leaves of `high` its bucket. */
+  /** A term's bucket is its `high` hash, shifted right by this many bits. */
   readonly #shift: number;
   /** Where each bucket's terms start in `entries`, and where the last ends. */
   readonly #starts: Uint32Array;
@@ -71,7 +72,7 @@ function moveTerms(old: Int32Array, slots: Int32Array, shift: number): void {
   }
 }
 
-/** A hash table of terms, each with a linked list of postings. */
+/** A hash map of terms, each with a linked list of postings. */
 export class OpenSegment {
   texts = 0;
   #slots = new Int32Array(SLOT * 16);
@@ -132,11 +133,11 @@ export class OpenSegment {
       visit(first + ((postings[at] as number) >>> COUNT_BITS), (postings[at] as number) & MAX_COUNT);
   }
 
-  /** What it holds, packed. One text of millions of different words makes this long, so it rests. */
+  /** Packs what it holds. That takes long for a text of millions of different words, so it rests in between. */
   async sealed(pacer: Pacer): Promise<SealedSegment> {
     const [slots, postings] = [this.#slots, this.#postings];
     const shift = Math.min(Math.clz32(this.#terms / TERMS_PER_BUCKET), 31);
-    // Each holds its bucket's end at first, and moves down to its start as the bucket fills.
+    // Each element holds its bucket's end at first, and moves down to its start as the bucket fills.
     const starts = new Uint32Array(2 ** (32 - shift) + 1);
     for (let slot = 0; slot < slots.length; slot += SLOT) {
       if (slot % FIELDS_BETWEEN_RESTS === 0 && pacer.due) await pacer.rest();
@@ -164,13 +165,13 @@ export class OpenSegment {
     );
   }
 
-  /** It keeps its room for the next texts. */
+  /** Forgets all texts, and keeps its memory for the next ones. */
   clear(): void {
     this.#slots.fill(0);
     [this.texts, this.#terms, this.#nextPosting] = [0, 0, 2];
   }
 
-  /** A large table takes long to grow, so it does that here, with rests, before `count` would have to. */
+  /** A large map takes long to grow, so it does that here, with rests, before `count` would have to. */
   async makeRoom(terms: number, pacer: Pacer): Promise<void> {
     if (this.#terms < terms || !this.#isFullAt(this.#terms + terms)) return;
     for (const _ of this.#growing()) if (pacer.due) await pacer.rest();
@@ -180,7 +181,7 @@ export class OpenSegment {
     return terms * SLOT >= this.#slots.length * 0.6;
   }
 
-  /** Doubles the table. Until it ends, the old one can still be read. */
+  /** Doubles the map. Until it ends, the old one can still be read. */
   *#growing(): Generator<void> {
     const old = this.#slots;
     const [slots, shift] = [new Int32Array(old.length * 2), this.#shift - 1];

@@ -48,7 +48,7 @@ function countTerms(units: Uint16Array, length: number, segment: OpenSegment): n
 
 /** An inverted index that only grows. Texts are numbered from 0 in the order they are added. */
 export class TermIndex {
-  /** Of each text, in words. */
+  /** The length of each text, in words. */
   readonly lengths: number[] = [];
   readonly #sealed: { segment: SealedSegment; first: number }[] = [];
   #sealedBytes = 0;
@@ -63,12 +63,12 @@ export class TermIndex {
     return this.#sealedBytes + this.#open.bytes + this.lengths.length * 8;
   }
 
-  /** It is time to `seal`. */
+  /** Whether it is time to `seal`. */
   get isFull(): boolean {
     return this.#open.texts === MAX_SEALED_TEXTS || this.#open.postings >= SEAL_AT_POSTINGS;
   }
 
-  /** One text at a time. Gives its number. */
+  /** Gives the text's number. Calls must not overlap. */
   async add(text: string, pacer: Pacer): Promise<number> {
     const number = this.lengths.push(0) - 1;
     this.#open.startText();
@@ -91,7 +91,7 @@ export class TermIndex {
     return segment;
   }
 
-  /** Only when every text so far is sealed. Gives the number of the segment's first text. */
+  /** Every text so far must be sealed. It gives the number of the segment's first text. */
   append(segment: SealedSegment, lengths: readonly number[]): number {
     const first = this.lengths.length;
     this.lengths.push(...lengths);

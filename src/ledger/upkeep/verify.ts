@@ -12,7 +12,7 @@ import { parseSpaceId, type SpaceId, type SpaceKind } from "../format/names.ts";
 import { type Head, type JournalEvent, makesVersion, nameOfPage, type SpaceRecord } from "../format/records.ts";
 import { cursorAt, ErasedIds, type PlacedPage, pagesAfter, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
-import { statesBeneath } from "../rows/items.ts";
+import { statesBeneath } from "../rows/spaces.ts";
 import type { SpaceState } from "../state.ts";
 
 /** The newest hash of every journal chain, under random ids. It names nobody, so it can be kept anywhere. */

@@ -13,7 +13,7 @@ import type { Ledger, UntimedEvent } from "../../ledger/ledger.ts";
 import type { View } from "../gate/view.ts";
 import { SCAN_OPTIONS, type ScanOptions } from "../operations/list.ts";
 import { notFound, readEvent } from "../operations/read.ts";
-import { batchesOf, type FileDoc, type FileShelf, shelfOfDirectory, shelfOfFile } from "./visible-files.ts";
+import { type FileDoc, inBatches, type VisibleFiles, visibleAt, visibleBeneath } from "./visible-files.ts";
 
 /** `limit` defaults to 10. */
 export type SearchOptions = ScanOptions;
@@ -34,7 +34,7 @@ export interface SearchResult {
   skipped: string[];
 }
 
-type Covered = FileShelf & { volume: Volume; root: FileDoc["root"] };
+type Covered = VisibleFiles & { volume: Volume; root: FileDoc["root"] };
 
 const FILES_PER_BATCH = 128;
 
@@ -45,11 +45,11 @@ async function cover(view: View, terms: readonly Term[], options: SearchOptions)
   if (!type) throw notFound(path);
   if (type !== "directory") {
     const [volume, root] = [view.volumeForFile(target), mount.root];
-    return { path, covered: [{ ...(await shelfOfFile(view, volume, { path, root }, terms)), volume, root }] };
+    return { path, covered: [{ ...(await visibleAt(view, volume, { path, root }, terms)), volume, root }] };
   }
   const covering = view.reach(target).map(async (reach): Promise<Covered> => {
-    const { shelf, skipped } = await shelfOfDirectory(view, reach, path, terms, options);
-    return { shelf, skipped, volume: reach.volume, root: reach.mount.root };
+    const { visible, skipped } = await visibleBeneath(view, reach, path, terms, options);
+    return { visible, skipped, volume: reach.volume, root: reach.mount.root };
   });
   return { path, covered: await Promise.all(covering) };
 }
@@ -63,10 +63,10 @@ async function nearnessOf(
   signal?: AbortSignal,
 ) {
   const files = new Map<FileDoc, { volume: Volume; state: FileState }>();
-  for (const { volume, shelf } of covered) {
-    const unread = new Set(shelf.unread);
+  for (const { volume, visible } of covered) {
+    const unread = new Set(visible.unread);
     for (const docs of chunksOf(
-      shelf.docs.filter((doc) => !unread.has(doc)),
+      visible.docs.filter((doc) => !unread.has(doc)),
       FILES_PER_BATCH,
     )) {
       signal?.throwIfAborted();
@@ -104,7 +104,7 @@ async function show(
 ) {
   const own = new Map(ranked.filter(({ doc }) => doc.root === root).map((each) => [each.doc, each]));
   const shown: { hit: SearchHit; event: UntimedEvent }[] = [];
-  for (const docs of batchesOf([...own.keys()])) {
+  for (const docs of inBatches([...own.keys()])) {
     const verdicts = await volume.inspect(docs, (bytes) => tryDecode(bytes, volume.encoding));
     for (const [index, verdict] of verdicts.entries()) {
       if (typeof verdict !== "object") continue;
@@ -128,8 +128,8 @@ export async function searchFiles(view: View, rawQuery: unknown, options: Search
   const { path, covered } = await cover(view, terms, options);
   const { vectors } = view.setup.indexes;
   const nearness = vectors && (await nearnessOf(view.ledger, vectors, query, covered, options.signal));
-  const shelves = covered.map(({ shelf }) => shelf);
-  const { first, weights } = await rank(shelves, terms, limit + 1, byPath, nearness);
+  const lists = covered.map(({ visible }) => visible);
+  const { first, weights } = await rank(lists, terms, limit + 1, byPath, nearness);
   const fitting = first.filter(({ score }) => score > 0);
 
   const snippets = new SnippetFinder(terms, weights);
@@ -141,7 +141,7 @@ export async function searchFiles(view: View, rawQuery: unknown, options: Search
     hits: shown.map(({ hit }) => hit),
     truncated: fitting.length > limit,
     skipped: covered
-      .flatMap(({ shelf, skipped }) => [...skipped, ...shelf.unread.map((doc) => doc.path)])
+      .flatMap(({ visible, skipped }) => [...skipped, ...visible.unread.map((doc) => doc.path)])
       .sort(compareText),
   };
 }

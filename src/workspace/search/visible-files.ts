@@ -2,48 +2,43 @@
 
 import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Candidate, FileState, Listed, Volume } from "../../backends/backend.ts";
-import { chunksOf } from "../../core/concurrency.ts";
+import { batchesOf, chunksOf } from "../../core/concurrency.ts";
 import { childToward, isWithin, type Path, ROOT } from "../../core/path.ts";
 import { tryDecode, UTF8 } from "../../core/text.ts";
-import { SegmentArchive, stampOfItem } from "../../indexes/words/saved-segments.ts";
+import { savedSegmentsOf } from "../../indexes/words/keyed-index.ts";
 import type { Term } from "../../indexes/words/terms.ts";
-import type { Reading, Source, VisibleDocs } from "../../indexes/words/visible-docs.ts";
-import { changedKeys } from "../../ledger/feed.ts";
+import type { Listing, Reading, Source, VisibleDocs } from "../../indexes/words/visible-docs.ts";
 import { isPathKey } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { hasExpiredItems } from "../../ledger/rows/expiry.ts";
+import { contentKeyOfItem } from "../../ledger/rows/segments.ts";
 import type { Reach, View } from "../gate/view.ts";
 import { Scan, type ScanOptions } from "../operations/list.ts";
 
-/** It names its volume by the root of the route, since a volume is one caller's and a shelf outlives the call. */
+/** It names its volume by the root of the route, since a volume is one caller's and this outlives the call. */
 export interface FileDoc extends Candidate {
   root: Path | undefined;
-  stamp?: string | undefined;
+  contentKey?: string | undefined;
   size?: number | undefined;
 }
 
-export interface FileShelf {
-  shelf: VisibleDocs<FileDoc>;
+export interface VisibleFiles {
+  visible: VisibleDocs<FileDoc>;
   /** Directories that could not be read. */
   skipped: Path[];
 }
 
 const DOC_OVERHEAD_BYTES = 450;
 const FILES_PER_TURN = 16_384;
-const BATCH = { files: 128, bytes: 1024 * 1024 };
+const BATCH = { maxItems: 128, maxBytes: 1024 * 1024 };
 /** With more changed files than this, listing them all is quicker than looking at each. */
 const MAX_CHANGES = 64;
 /** A file changed this recently may change again within one tick of its clock, and keep its tag. */
 const SETTLING_MS = 2000;
 
-/** As many files as can be read and decoded without holding the event loop. */
-export function* batchesOf(files: readonly FileDoc[]): Generator<FileDoc[]> {
-  for (let start = 0, end = 0; start < files.length; start = end) {
-    for (let bytes = 0; end < Math.min(files.length, start + BATCH.files) && bytes < BATCH.bytes; end++)
-      bytes += files[end]?.size ?? 0;
-    yield files.slice(start, end);
-  }
-}
+/** Each batch can be read and decoded without holding the event loop. */
+export const inBatches = (files: readonly FileDoc[]): Iterable<FileDoc[]> =>
+  batchesOf(files, BATCH, ({ size }) => size ?? 0);
 
 /** Reads files without giving them a version. */
 async function* textsOf(
@@ -52,7 +47,7 @@ async function* textsOf(
   files: readonly FileDoc[],
   signal: AbortSignal | undefined,
 ): AsyncGenerator<Reading<string | undefined>[]> {
-  for (const batch of batchesOf(files)) {
+  for (const batch of inBatches(files)) {
     signal?.throwIfAborted();
     const readings = new Map<Path, Reading<string | undefined>>();
     const readable = batch.filter((file) => !file.binary);
@@ -74,12 +69,12 @@ async function* textsOf(
 function storedDoc({ mount: { root }, volume }: Reach, path: Path, state: FileState): FileDoc {
   const { key, item } = state;
   const binary = volume.encoding === UTF8 && item.binary;
-  return { path, root, binary, state, stamp: stampOfItem(key, item), size: item.size };
+  return { path, root, binary, state, contentKey: contentKeyOfItem(key, item), size: item.size };
 }
 
 const sizeOfDoc = ({ state }: FileDoc): number => DOC_OVERHEAD_BYTES + (state?.item.text?.length ?? 0);
 
-function stampOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
+function contentKeyOfListed({ path, tag, modifiedAt = Infinity }: Listed): string | undefined {
   return tag !== undefined && modifiedAt < Date.now() - SETTLING_MS ? `${tag}\0${path}` : undefined;
 }
 
@@ -97,23 +92,25 @@ async function listFiles(reach: Reach, scan: Scan): Promise<FileDoc[]> {
   }
   // As in grep, a file is searched where it is, and not again through each link to it.
   const files = (await volume.walk(directory, query)).filter((file) => file.real === undefined);
-  return files.map((file) => ({ path: file.path, root: mount.root, stamp: stampOfListed(file), size: file.size }));
+  return files.map((file) => ({
+    path: file.path,
+    root: mount.root,
+    contentKey: contentKeyOfListed(file),
+    size: file.size,
+  }));
 }
 
 /** An item whose key is not a path shows under a name at the top that ends in .json, and that depends on the others. */
 const changesOnlyItsOwnPath = (key: string): key is Path => isPathKey(key) && !childToward(ROOT, key).endsWith(".json");
 
-/** The files of an earlier shelf, and those of the changed keys as they are now. Nothing if all must be listed. */
-async function listChanges(reach: Reach, scan: Scan, shelf: VisibleDocs<FileDoc>, changed: readonly string[]) {
-  const { mount, volume, directory } = reach;
-  if (!volume.traits.inStore || changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
-  const { accept } = scan.queryFor(mount);
-  const paths = new Set(changed.map((key) => volume.pathOf(key)));
+/** Those of these files of a store volume that exist and that the scan takes. */
+async function listPaths(reach: Reach, scan: Scan, paths: ReadonlySet<Path>): Promise<FileDoc[]> {
+  const { accept } = scan.queryFor(reach.mount);
   const looks = [...paths].map(async (path) => {
-    const state = isWithin(path, directory) && accept(path) && (await volume.stat(path));
+    const state = isWithin(path, reach.directory) && accept(path) && (await reach.volume.stat(path));
     return state ? storedDoc(reach, path, state) : [];
   });
-  return { docs: (await Promise.all(looks)).flat(), carried: { shelf, keeps: (doc: FileDoc) => !paths.has(doc.path) } };
+  return (await Promise.all(looks)).flat();
 }
 
 /** Everything besides its items that decides which of a store volume's files the caller sees. */
@@ -126,47 +123,50 @@ function scopeOf(view: View, { mount, directory }: Reach, filters: unknown): str
 }
 
 function sourceOf(ledger: Ledger, volume: Volume, docs: readonly FileDoc[], signal?: AbortSignal): Source<FileDoc> {
-  return { docs, stampOf: (doc) => doc.stamp, texts: (files) => textsOf(ledger, volume, files, signal) };
+  return { docs, contentKeyOf: (doc) => doc.contentKey, texts: (files) => textsOf(ledger, volume, files, signal) };
 }
 
 const indexName = (volume: Volume): string => `${volume.encoding} ${volume.space.id}`;
 
-export async function shelfOfDirectory(
+export async function visibleBeneath(
   view: View,
   reach: Reach,
   from: Path,
   terms: readonly Term[],
   options: ScanOptions,
-): Promise<FileShelf> {
-  const { ledger } = view;
-  const { words } = view.setup.indexes;
+): Promise<VisibleFiles> {
+  const { ledger, words } = view.setup.indexes;
   const { volume } = reach;
   const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
   const state = volume.traits.inStore ? await ledger.state(space) : undefined;
-  // Once an item's time is up, the files change although the head does not.
-  const reusableAt = hasExpiredItems(state, ledger.now()) ? undefined : state;
-  const scope = reusableAt ? scopeOf(view, reach, [from, options.exclude]) : "";
-  const known = reusableAt && words.recall<FileDoc>(name, scope);
-  const changed = known && (await changedKeys(ledger, space, known.span, reusableAt));
-  if (known && changed?.size === 0) return { shelf: known.shelf, skipped: [] };
-
-  const changes = changed && (await listChanges(reach, scan, known.shelf, [...changed]));
-  const source = {
-    ...sourceOf(ledger, volume, changes?.docs ?? (await listFiles(reach, scan)), options.signal),
-    carried: changes?.carried,
-    archive: state && ledger.durable ? new SegmentArchive(ledger, space, state.items, volume.encoding) : undefined,
+  const build = (docs: FileDoc[], carried?: Source<FileDoc>["carried"]) => {
+    const saved = state && ledger.durable ? savedSegmentsOf(ledger, space, state.items, volume.encoding) : undefined;
+    return words.build(name, { ...sourceOf(ledger, volume, docs, options.signal), carried, saved }, terms);
   };
-  const reuse = reusableAt && { scope, span: { from: reusableAt, to: await ledger.state(space) }, sizeOf: sizeOfDoc };
-  return { shelf: await words.build(name, source, terms, reuse), skipped: scan.skipped };
+  const load = async () => build(await listFiles(reach, scan));
+  // Once an item's time is up, the files change although the journal does not.
+  if (!state || hasExpiredItems(state, ledger.now())) return { visible: await load(), skipped: scan.skipped };
+  const listing: Listing<FileDoc> = {
+    scope: scopeOf(view, reach, [from, options.exclude]),
+    sizeOf: sizeOfDoc,
+    load,
+    async update(visible, changed) {
+      if (changed.length === 0) return visible;
+      if (changed.length > MAX_CHANGES || !changed.every(changesOnlyItsOwnPath)) return undefined;
+      const paths = new Set(changed.map((key) => volume.pathOf(key)));
+      return build(await listPaths(reach, scan, paths), { visible, keeps: (doc) => !paths.has(doc.path) });
+    },
+  };
+  return { visible: await words.current(name, { space, state }, listing), skipped: scan.skipped };
 }
 
-export async function shelfOfFile(
+export async function visibleAt(
   view: View,
   volume: Volume,
   doc: FileDoc,
   terms: readonly Term[],
-): Promise<FileShelf> {
+): Promise<VisibleFiles> {
   const { words } = view.setup.indexes;
-  return { shelf: await words.build(indexName(volume), sourceOf(view.ledger, volume, [doc]), terms), skipped: [] };
+  return { visible: await words.build(indexName(volume), sourceOf(view.ledger, volume, [doc]), terms), skipped: [] };
 }
