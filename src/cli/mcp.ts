@@ -74,7 +74,7 @@ export async function serveMcp(globalOptions: GlobalOptions, options: McpOptions
       for (const route of routesAcrossTenants(workspace, tokens.values()))
         console.error(`Users of different tenants who have the same id share ${route}. Put {tenantId} in its backend.`);
       const { host, port = DEFAULT_PORT, allowHost: allowedHosts, allowOrigin: allowedOrigins } = options;
-      const authenticate = (await import("../http/guard.ts")).tokenTable(tokens);
+      const authenticate = (await import("../adapters/http/guard.ts")).tokenTable(tokens);
       const settings = { ...common, authenticate, host, port, allowedHosts, allowedOrigins };
       const listening = await serveMcpHttp(workspace, settings);
       process.stdout.write(`${globalOptions.json ? JSON.stringify({ url: listening.url }) : listening.url}\n`);

@@ -1,10 +1,17 @@
 import { Hono } from "hono";
+import {
+  checkSite,
+  type Listening,
+  type ListenOptions,
+  listen,
+  requireToken,
+  tokenTable,
+} from "../adapters/http/guard.ts";
 import { systemUser } from "../config/system-user.ts";
 import { checkOptions } from "../core/arguments.ts";
 import { type Context, parseContext } from "../core/context.ts";
 import { invalidArgument } from "../core/errors.ts";
 import { mimeTypeOf } from "../core/mime-type.ts";
-import { checkSite, type Listening, type ListenOptions, listen, requireToken, tokenTable } from "../http/guard.ts";
 import { Workspace } from "../workspace/workspace.ts";
 import { OperatorSession } from "./api/operator-session.ts";
 import { apiRoutes } from "./api/routes.ts";

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { tokenTable } from "../http/guard.ts";
+import { tokenTable } from "../adapters/http/guard.ts";
 
 export const LINK_MINUTES = 15;
 

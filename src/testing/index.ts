@@ -8,6 +8,7 @@ import { contentCases } from "./content-cases.ts";
 import { engineCases } from "./engine-cases.ts";
 import { type BackendTraits, Fixtures } from "./fixtures.ts";
 import { isolationCases } from "./isolation-cases.ts";
+import { laneCases } from "./lane-cases.ts";
 import { privacyCases } from "./privacy-cases.ts";
 import { recordCases } from "./record-cases.ts";
 import { rewindCases } from "./rewind-cases.ts";
@@ -36,6 +37,7 @@ export function testEngine(name: string, open: () => Engine | Promise<Engine>): 
   describe(`engine ${name}`, () => {
     engineCases(open);
     rewindCases(open);
+    laneCases(open);
     storeCases(fixtures);
     isolationCases(fixtures);
     privacyCases(fixtures);

@@ -11,7 +11,7 @@ import { watched } from "./watched-engine.ts";
 const EVERYTHING = { from: "\x01", to: "\u{10FFFF}", limit: 100_000, withData: true };
 
 /** Gives a function that puts every row back as it is now, as a restore or a failover would. */
-async function savePoint(engine: Engine): Promise<() => Promise<void>> {
+export async function savePoint(engine: Engine): Promise<() => Promise<void>> {
   const saved = await engine.scan(EVERYTHING);
   const savedKeys = new Set(saved.map(({ key }) => key));
   return async () => {

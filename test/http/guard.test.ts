@@ -1,6 +1,6 @@
 import { Hono } from "hono";
 import { expect, onTestFinished, test } from "vitest";
-import { checkSite, listen, requireToken, tokenTable } from "../../src/http/guard.ts";
+import { checkSite, listen, requireToken, tokenTable } from "../../src/adapters/http/guard.ts";
 
 const app = new Hono()
   .use(checkSite({ allowedHosts: ["Files.example.com"], allowedOrigins: ["https://app.example.com/"] }))

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { execute, executeTool } from "cairnfs/shell";
 import { callTool } from "cairnfs/tools";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { listen } from "../../src/http/guard.ts";
+import { listen } from "../../src/adapters/http/guard.ts";
 import { failure, snapshot, textOf, times, writeAll } from "../../src/testing/fixtures.ts";
 import { ALICE, threePlaces } from "../support/workspaces.ts";
 

@@ -5,9 +5,9 @@ import { checkCount, checkFlag, checkOptions, isPlainObject } from "../../core/a
 import { type Context, parseContext } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
 import { fingerprint } from "../../core/hash.ts";
-import type { Authenticate, Listening, ListenOptions, SiteOptions } from "../../http/guard.ts";
 import { mayAsk } from "../../workspace/about-files.ts";
 import { Workspace } from "../../workspace/workspace.ts";
+import type { Authenticate, Listening, ListenOptions, SiteOptions } from "../http/guard.ts";
 import { isBusy, type McpServerOptions, mcpServer } from "./server.ts";
 
 export interface McpHttpOptions extends McpServerOptions, SiteOptions {
@@ -118,7 +118,7 @@ export async function mcpHandler(workspace: Workspace, options: McpHttpOptions):
     await Promise.all([
       import("hono"),
       import("hono/cors"),
-      import("../../http/guard.ts"),
+      import("../http/guard.ts"),
       import("@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js"),
     ]);
   const sessions = new Sessions(workspace, options, WebStandardStreamableHTTPServerTransport);
@@ -138,7 +138,7 @@ export async function serveMcpHttp(workspace: Workspace, options: McpHttpOptions
   const { host, port, ...rest } = options ?? {};
   const allowedHosts = [...(rest.allowedHosts ?? []), ...(host ? [host] : [])];
   const handler = await mcpHandler(workspace, { ...rest, allowedHosts });
-  const { listen } = await import("../../http/guard.ts");
+  const { listen } = await import("../http/guard.ts");
   const route = (request: Request): Promise<Response> | Response =>
     new URL(request.url).pathname.replace(/\/$/, "") === ENDPOINT
       ? handler.fetch(request)

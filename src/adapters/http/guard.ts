@@ -5,8 +5,8 @@ import { createServer } from "node:http";
 import { type AddressInfo, isIPv6 } from "node:net";
 import { getRequestListener } from "@hono/node-server";
 import type { Context, MiddlewareHandler } from "hono";
-import { checkCount } from "../core/arguments.ts";
-import { CairnError, invalidArgument, systemCode } from "../core/errors.ts";
+import { checkCount } from "../../core/arguments.ts";
+import { CairnError, invalidArgument, systemCode } from "../../core/errors.ts";
 
 export interface SiteOptions {
   /** Names that the server is reached by besides the loopback ones, such as `files.example.com`. Any port matches. */
