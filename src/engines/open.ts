@@ -33,7 +33,7 @@ export function resolveStoreUrl(url: string, folder: string): string {
   return path === undefined ? url : `${url.slice(0, url.indexOf(":"))}:${resolve(folder, path)}`;
 }
 
-/** As opposed to a path. One letter before a colon is a Windows drive. */
+/** Whether it is a URL and not a path. One letter before a colon is a Windows drive. */
 export function isUrl(place: string): boolean {
   return /^[a-z][a-z+]+:/i.test(place);
 }

@@ -76,6 +76,33 @@ describe("a migration that is cut short", () => {
     expect(cuts).toBeGreaterThan(5);
   });
 
+  test("again and again still gets through a space that is too large for one start", async () => {
+    const space = spaceId("actor", ["acme", "ann"]);
+    const bookmarks = times(6000, (seq) => ({
+      key: keys.bookmark(space, `${seq}`),
+      value: `{"seq":${seq},"paths":[]}`,
+    }));
+    const engine = await engineWith([
+      { key: keys.format, value: "1" },
+      { key: keys.space(space), value: "{}" },
+      ...bookmarks,
+    ]);
+    let read = 0;
+    for (let isOpen = false; !isOpen;) {
+      let pages = 0;
+      async function scan(range) {
+        if (range.from.startsWith(keys.bookmarks(space)) && ++pages > 3) throw new Error("outage");
+        const rows = await engine.scan(range);
+        read += rows.length;
+        return rows;
+      }
+      isOpen = await openStore({ ...engine, scan }).then(Boolean, () => false);
+      expect(read).toBeLessThan(5 * bookmarks.length);
+    }
+    const migrated = await engine.get(bookmarks.map(({ key }) => key));
+    expect(migrated.map(({ value }) => JSON.parse(value).after[""])).toEqual(times(6000, Number));
+  });
+
   test("by a failure is taken up at once, without waiting for its lease", async () => {
     const engine = await engineWith((await sampleRows()).rows);
     let commits = 0;

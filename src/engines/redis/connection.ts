@@ -61,7 +61,7 @@ export class Connection {
       await attempt.ready;
       return await task(attempt.client);
     } catch (error) {
-      // A refusal leaves the connection sound, unless it says that the primary is now elsewhere.
+      // An error reply leaves the connection usable, except READONLY, which means that another node is now the primary.
       if ((error as Error).name !== "ReplyError" || codeOf(error) === "READONLY") this.drop(attempt);
       throw error;
     }

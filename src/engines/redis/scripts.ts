@@ -15,10 +15,10 @@ const PRELUDE = `
   end`;
 
 const BODIES = {
-  /** The row keys. */
+  /** The arguments are the row keys. */
   cairnfsGet: "return rows(ARGV, true)",
 
-  /** The key, the marker, the prefix and the suffix. The guessed id takes the key's place in the answer. */
+  /** The arguments are the key, the marker, the prefix and the suffix. The guessed id takes the key's place in the answer. */
   cairnfsLinked: `
     local value = redis.call('HGET', VALUES, ARGV[1])
     if not value then return {} end
@@ -26,13 +26,14 @@ const BODIES = {
     local id = marker_end and string.match(value, '^[^"]*', marker_end + 1) or ''
     return {id, value, redis.call('HGET', DATA, ARGV[3] .. id .. ARGV[4]) or ''}`,
 
-  /** The command, its two bounds, the limit, and "1" for data. */
+  /** The arguments are the command, its two bounds, the limit, and "1" for data. */
   cairnfsScan: "return rows(redis.call(ARGV[1], ORDER, ARGV[2], ARGV[3], 'LIMIT', 0, ARGV[4]), ARGV[5] == '1')",
 
   /**
-   * The numbers of checks and of puts; "1" to pass maxmemory; each check's key, "1" if it must exist, and value; the
-   * puts; the deletes. A full server refuses a script only at its first write, and only if that could take memory,
-   * so a script that starts by deleting runs to its end. No row has an empty key.
+   * The arguments are the number of checks, the number of puts, and "1" to go past maxmemory. Then come the checks (key,
+   * "1" if the row must exist, value), the puts (key, value, data) and the keys to delete.
+   * A full server refuses a script only at its first write, and only if that could take memory. So to go past maxmemory,
+   * the script starts by deleting the empty key, which no row has.
    */
   cairnfsCommit: `
     local first_put = 4 + 3 * ARGV[1]

@@ -15,7 +15,7 @@ const NETWORK_HINTS: Hints = {
   ECONNRESET: "The connection was lost.",
   EPIPE: "The connection was lost.",
 };
-/** Words alone, so no address, path or quoted name: "The server does not support SSL connections". */
+/** A driver's message is shown only if it is plain words, since it then holds no address, path or quoted name. */
 const PLAIN_SENTENCE = /^([A-Za-z ,:-]+)\.?$/;
 const BAD_URL_CODES = ["ERR_INVALID_URL", "MongoParseError", "URIError"];
 
@@ -25,10 +25,10 @@ export function codeOf(error: unknown): string {
   return String(code ?? (name === "ReplyError" ? message?.split(" ", 1)[0] : name));
 }
 
-/** What to tell people, by `codeOf`. */
+/** The advice to show for each code that `codeOf` gives. */
 export type Hints = Record<string, string>;
 
-/** Drivers hang the URL, the login command or the query on their errors, so the cause is a copy without them. */
+/** Drivers hang the URL, the login command or the query on their errors, so the cause is a copy without those. */
 export function translate(error: unknown, name: string, hints: Hints, secrets: readonly string[]): CairnError {
   if (error instanceof CairnError) return error;
   const code = codeOf(error);

@@ -16,7 +16,7 @@ import {
 import { type Hints, translate } from "./failures.ts";
 import type { Settings } from "./settings.ts";
 
-/** One call's time. A driver must send nothing once it has expired. */
+/** The time that one call may take. A driver must send nothing once it has expired. */
 export interface Deadline {
   readonly ms: number;
   expired: boolean;
@@ -86,7 +86,7 @@ export async function serverEngine(
         reject(new CairnError("unavailable", { hint: `${name} did not answer within ${ms} ms.` }));
         deadline.onExpiry?.();
       };
-      // If it was this process that stalled, the answer is waiting, and is read before the next immediate.
+      // The timer also fires when this process was blocked and the answer has long arrived. The immediate lets that be read first.
       const timer = setTimeout(() => setImmediate(expire), ms);
       operation(deadline).then(
         (result) => {
@@ -156,7 +156,7 @@ export async function serverEngine(
     ...(fence && { fence: () => call(fence) }),
 
     close() {
-      // Every commit has been answered, so a server that will not say goodbye loses nothing.
+      // Every commit has been answered by now, so nothing is lost if closing fails or times out.
       closing ??= call(() => driver.close()).catch(() => undefined);
       return closing;
     },

@@ -1,12 +1,12 @@
 // The connections of the MySQL engine. Whatever the server's or the caller's settings, each one that is lent out
-// commits every read by itself and answers in full.
+// has autocommit on, so that reads are fresh, and has no limit on the rows of an answer.
 import type { Pool, PoolConnection, TypeCast } from "mysql2";
 import { CairnError } from "../../core/errors.ts";
 import { codeOf, surviveErrors } from "../server/failures.ts";
 import type { Deadline } from "../server/server-engine.ts";
 import type { Lease } from "./sql-driver.ts";
 
-/** What mysql2 has, and its types leave out. */
+/** Members of mysql2's connection that its types leave out. */
 interface Insides {
   stream: { destroy(): void };
   /** Only in newer versions: the flags of the server's last answer. */
@@ -20,7 +20,7 @@ interface PoolConfig {
 const [IN_TRANSACTION, AUTOCOMMIT] = [1, 2];
 const NO_LIMIT = "18446744073709551615";
 
-/** Each variable that could give a stale or short answer, or none: its harmful values, and a good one. */
+/** Session variables that can make an answer stale or short, or make a query fail. Each has its bad values and a good one. */
 const HARMFUL: Record<string, [RegExp, string]> = {
   autocommit: [/OFF|0/, "1"],
   completion_type: [/^CHAIN|RELEASE/, "0"],
@@ -33,7 +33,7 @@ const HARMFUL: Record<string, [RegExp, string]> = {
 const OLD_ISOLATION_VARIABLE = "tx_isolation";
 const DIRTY_READS: [RegExp, string] = [/UNCOMMITTED/, "'READ-COMMITTED'"];
 
-/** A pool's own function would get its say on every cell, unless the query brings another. */
+/** A pool's own `typeCast` function would convert every cell, unless the query has a function to replace it. */
 const AS_BYTES: TypeCast = (field) => field.buffer();
 
 export function run<T = Buffer[][]>(connection: PoolConnection, sql: string): Promise<T> {
@@ -52,7 +52,7 @@ function borrow(pool: Pool): Promise<Lease<PoolConnection>> {
       surviveErrors(connection);
       const destroy = (): void => {
         connection.destroy();
-        // That only half-closes the socket, which a hung server would then keep open.
+        // `destroy` only half-closes the socket, which a hung server would then keep open.
         (connection as unknown as Insides).stream.destroy();
       };
       resolve({ connection, release: () => connection.release(), destroy });

@@ -2,9 +2,18 @@
 import { isPlainObject } from "../../core/arguments.ts";
 import { Backoff, Pacer } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
-import type { Commit, Engine } from "../../engines/engine.ts";
+import type { Commit, Engine, Range, Row } from "../../engines/engine.ts";
 
 export type Rows = Pick<Engine, "get" | "scan" | "commit">;
+
+/** What a step works on. It makes one commit at a time. */
+export interface StepRows extends Rows {
+  /**
+   * The rows under a prefix or in a range, without the pages that an interrupted run of this step had finished.
+   * A step may call it once, and must commit what a page needs before it asks for the next.
+   */
+  remainingPages(within: string | Range): AsyncGenerator<Row[]>;
+}
 
 /** A damaged record has no fields. It must not keep the whole store from opening, and is left for `verify` to report. */
 export function fieldsOf<T>(value: string | undefined): Partial<T> {

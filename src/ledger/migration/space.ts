@@ -1,11 +1,12 @@
 // Takes one space from format 1 to format 2. Any number of processes may do it at once, and it may stop at any point.
 import { randomUUID } from "node:crypto";
 import { newHome } from "../commit/lanes.ts";
-import { FIRST_LANE, keys } from "../format/keys.ts";
+import { FIRST_LANE, justAfter, keys, prefixRange } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
 import { FENCE, type Head, type SpaceRecord } from "../format/records.ts";
+import { scanPages } from "../scan.ts";
 import type { Party } from "../space.ts";
-import { commitGuarded, fieldsOf, Overtaken, type Rows } from "./rows.ts";
+import { commitGuarded, fieldsOf, Overtaken, type Rows, type StepRows } from "./rows.ts";
 import { SPACE_STEPS } from "./steps.ts";
 
 type OldHead = Head & Pick<SpaceRecord, "owner" | "copying">;
@@ -18,7 +19,13 @@ interface AnySpaceRecord {
   owner: Party;
   /** What the row will be once the steps are done. */
   migrating: SpaceRecord;
+  /** The step that is under way, and the last row that it has dealt with. */
+  step: number;
+  after: string;
 }
+
+/** Many spaces are migrated at once, and nothing is known yet of the size of their rows. */
+const FIRST_PAGE_ROWS = 64;
 
 /** From the value of the space's own row. */
 export function needsMigration(value: string | undefined): boolean {
@@ -58,21 +65,45 @@ async function begin(rows: Rows, space: SpaceId): Promise<string | undefined> {
   }
 }
 
-export async function migrateSpace(rows: Rows, space: SpaceId): Promise<void> {
-  const value = await begin(rows, space);
-  if (value === undefined) return;
-  const guard = { key: keys.space(space), value };
-  const guarded: Rows = {
+/** Takes the steps that are left. Each commit checks the space's row, and notes in it how far the steps have got. */
+async function takeSteps(rows: Rows, space: SpaceId, value: string): Promise<void> {
+  const key = keys.space(space);
+  const { migrating, step: firstStep = 0, after } = fieldsOf<AnySpaceRecord>(value);
+  let position = { step: firstStep, after };
+  const stepRows: StepRows = {
     get: (rowKeys, options) => rows.get(rowKeys, options),
     scan: (scan) => rows.scan(scan),
-    commit: (commit) => commitGuarded(rows, guard, commit),
+
+    async commit(commit) {
+      const next = JSON.stringify({ migrating, ...position });
+      const landed = await commitGuarded(rows, { key, value }, commit, next);
+      if (landed) value = next;
+      return landed;
+    },
+
+    async *remainingPages(within) {
+      const { from, to } = typeof within === "string" ? prefixRange(within) : within;
+      const range = { from: position.after === undefined ? from : justAfter(position.after), to };
+      for await (const page of scanPages(rows, range, { firstPage: FIRST_PAGE_ROWS })) {
+        yield page;
+        position.after = page.at(-1)?.key;
+      }
+    },
   };
-  try {
-    for (const step of SPACE_STEPS) await step(guarded, space);
-    const finished = JSON.stringify(fieldsOf<AnySpaceRecord>(value).migrating);
-    await commitGuarded(rows, guard, { checks: [], puts: [], deletes: [] }, finished);
-  } catch (error) {
-    // Another process has finished the space.
-    if (!(error instanceof Overtaken && error.key === guard.key)) throw error;
+  for (const step of SPACE_STEPS.slice(firstStep)) {
+    await step(stepRows, space);
+    position = { step: position.step + 1, after: undefined };
+  }
+  await commitGuarded(rows, { key, value }, { checks: [], puts: [], deletes: [] }, JSON.stringify(migrating));
+}
+
+export async function migrateSpace(rows: Rows, space: SpaceId): Promise<void> {
+  for (let value = await begin(rows, space); value !== undefined; value = await begin(rows, space)) {
+    try {
+      return await takeSteps(rows, space, value);
+    } catch (error) {
+      // Another process has got further with this space, so this one goes on from there.
+      if (!(error instanceof Overtaken && error.key === keys.space(space))) throw error;
+    }
   }
 }

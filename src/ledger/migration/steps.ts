@@ -4,13 +4,12 @@
 import type { Row } from "../../engines/engine.ts";
 import { FIRST_LANE, keys } from "../format/keys.ts";
 import { isActorSpace, type SpaceId } from "../format/names.ts";
-import { scanPages } from "../scan.ts";
-import { fieldsOf, type Rows } from "./rows.ts";
+import { fieldsOf, type StepRows } from "./rows.ts";
 
 /** A bookmark used to name a page of the only chain. */
-async function migrateBookmarks(rows: Rows, space: SpaceId): Promise<void> {
+async function migrateBookmarks(rows: StepRows, space: SpaceId): Promise<void> {
   if (!isActorSpace(space)) return;
-  for await (const page of scanPages(rows, keys.bookmarks(space))) {
+  for await (const page of rows.remainingPages(keys.bookmarks(space))) {
     const puts = page.flatMap(({ key, value }): Row | [] => {
       const { seq, paths } = fieldsOf<{ seq: number; paths: string[] }>(value);
       return seq === undefined ? [] : { key, value: JSON.stringify({ after: { [FIRST_LANE]: seq }, paths }) };
@@ -23,4 +22,4 @@ async function migrateBookmarks(rows: Rows, space: SpaceId): Promise<void> {
  * For each space, in order. By then the space has its first lane's head, and nothing else writes to it.
  * They also run for a space that a process of 0.1.0 creates after the migration.
  */
-export const SPACE_STEPS: readonly ((rows: Rows, space: SpaceId) => Promise<void>)[] = [migrateBookmarks];
+export const SPACE_STEPS: readonly ((rows: StepRows, space: SpaceId) => Promise<void>)[] = [migrateBookmarks];
