@@ -252,7 +252,7 @@ export async function openStore(source: string | Engine | Promise<Engine>, optio
   if (typeof engine?.commit !== "function")
     throw invalidArgument('openStore takes a URL, such as "sqlite:agent.db", or an engine.');
   try {
-    const ledger = await Ledger.open(engine, { now: options.now, readOnly, cache: new Cache(cacheBytes) });
+    const ledger = await Ledger.open(engine, { now: options.now, readOnly, onMigration, cache: new Cache(cacheBytes) });
     return new Store(openIndexes(ledger, options));
   } catch (error) {
     await engine.close();
