@@ -1,5 +1,5 @@
 import { memoryEngine } from "cairnfs/engines";
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { RowOverlay } from "../../src/ledger/migration/overlay.ts";
 
