@@ -188,7 +188,7 @@ export class Files {
     return this.#run("edit", (view) => insertLines(view, path, { afterLine, lines }));
   }
 
-  /** Recursive. If the rules protect any part, nothing is deleted. */
+  /** Recursive. If the rules protect any part, nothing is deleted. More than 1,000 files take several commits. */
   delete(path: string, options: WriteOptions = {}): Promise<Rearranged> {
     return this.#run("delete", (view) => remove(view, path, options));
   }
