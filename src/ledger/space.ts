@@ -61,6 +61,9 @@ export function runKey(runId: string | undefined): string {
   return fingerprint(runId ?? "");
 }
 
+/** Where the reads, refusals and requests of callers with exactly this tenant and user are journalled. */
+export const actorSpaceOf = ({ tenantId, userId }: Party): SpaceId => spaceId("actor", [tenantId ?? "", userId ?? ""]);
+
 /** Someone acting in one run, as the journal records them. */
 export class Actor {
   readonly context: Context;
@@ -73,7 +76,7 @@ export class Actor {
   constructor(context: Context, admin = false) {
     this.context = context;
     this.admin = admin || undefined;
-    this.space = { id: spaceId("actor", [context.tenantId ?? "", context.userId ?? ""]) };
+    this.space = { id: actorSpaceOf(context) };
     this.fingerprint = fingerprint([context, admin]);
     this.run = runKey(context.runId);
   }

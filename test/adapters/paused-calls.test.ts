@@ -4,7 +4,7 @@ import { generateText, stepCountIs } from "ai";
 import { aiTools, recordRejections, requestFor } from "cairnfs/ai-sdk";
 import { anthropicTools } from "cairnfs/anthropic";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { allRequests, forgetRequest } from "../../src/ledger/rows/requests.ts";
+import { forgetRequest, requestsOf } from "../../src/ledger/rows/requests.ts";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
 import { approvalsOf } from "../../src/workspace/about-files.ts";
 import { viewOf } from "../../src/workspace/files.ts";
@@ -81,7 +81,7 @@ describe.each(Object.entries({ "AI SDK": runAiSdk, "OpenAI Agents": runOpenAi })
     const { ledger } = viewOf(files);
     await forgetRequest(
       ledger,
-      (await allRequests(ledger)).find(({ status }) => status === "applied"),
+      (await Array.fromAsync(requestsOf(ledger, {}))).find(({ status }) => status === "applied"),
     );
     await waiting.resume(files, YES);
     expect(await textOf(files, "/memories/a")).toBe("xx");

@@ -4,6 +4,7 @@ import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { copyStore, importFrom } from "cairnfs/import";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
+import { keys } from "../../src/ledger/format/keys.ts";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
 import { storeUrl } from "../engines/support.ts";
 import { failingAfter, hookedStore } from "../support/failing-engine.ts";
@@ -263,9 +264,12 @@ test("each space arrives as of one head, whatever is written between any two rea
   await fc.assert(property, { seed: 4, numRuns: 40 });
 });
 
+/** Rows whose keys start with a space, but which commit with other spaces. */
+const BESIDE_A_SPACE = [keys.runs(""), keys.runsWithin(""), keys.requestsToChange("")];
+
 /** Per space, its rows as one string. */
 async function spaceStates(store) {
-  const rows = await rowsOf(store);
+  const rows = (await rowsOf(store)).filter(([key]) => !BESIDE_A_SPACE.includes(key[0]));
   return (await store.ledger.spaces()).map(({ id }) => JSON.stringify(rows.filter(([key]) => key.startsWith(id, 1))));
 }
 

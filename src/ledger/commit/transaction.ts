@@ -4,18 +4,12 @@ import { sha256 } from "../../core/hash.ts";
 import type { Commit, Row } from "../../engines/engine.ts";
 import { keys, type Lane, type PagePlace } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
-import {
-  FENCE,
-  type Head,
-  type JournalEvent,
-  type Page,
-  parseRecord,
-  type RunRecord,
-  type SpaceRecord,
-} from "../format/records.ts";
+import { pointersToSpace } from "../format/pointers.ts";
+import { FENCE, type Head, type JournalEvent, type Page, parseRecord, type SpaceRecord } from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
 import { DraftRows, type Lookup } from "./draft-rows.ts";
 import { type Lanes, WIDENED } from "./lanes.ts";
+import { indexPage, noteRun } from "./page-index.ts";
 
 export function pageHash(previousHash: string, seq: number, digest: string): string {
   return sha256(`${previousHash} ${seq} ${digest}`);
@@ -153,8 +147,11 @@ export class Transaction {
 
   updateSpace(space: Space, update: Partial<SpaceRecord>): void {
     this.enter(space);
-    const record = this.peekSpace(space) ?? { id: randomUUID(), lanes: 1 };
-    this.putRecord(space, keys.space(space.id), { ...record, ...update });
+    const stored = this.peekSpace(space);
+    const record = { ...(stored ?? { id: randomUUID(), lanes: 1 }), ...update };
+    this.putRecord(space, keys.space(space.id), record);
+    if (!stored || (record.owner && !stored.owner))
+      for (const row of pointersToSpace(space.id, record)) this.put(space, row);
   }
 
   /** The lanes that other commits may be using. */
@@ -204,6 +201,7 @@ export class Transaction {
     const { id } = space;
     for (const lane of [...this.holdSpace(space).keys(), ...otherLanes])
       this.#rows.remember(this.#heads, keys.head(id, lane), null);
+    for (const { key } of pointersToSpace(id, this.peekSpace(space))) this.delete(space, key);
     for (const key of [keys.space(id), keys.fence(id)]) this.delete(space, key);
     // A later job of this commit then makes the space anew.
     this.entered.delete(id);
@@ -233,24 +231,16 @@ export class Transaction {
     const open = this.#openPages.get(space);
     if (!open) return;
     this.#rows.remember(this.#openPages, space, null);
-    this.journal(open.space, open.actor, open.events, open.actor && this.#turnOf(open.space, open.actor));
-  }
-
-  /** Counts up when a run goes on in another process, whose clock may be behind. Until then it writes nothing. */
-  #turnOf(space: Space, actor: Actor): number | undefined {
-    const mark = keys.runMark(actor.run, actor.fingerprint);
-    const run = parseRecord<RunRecord>(this.peek(mark));
-    if (!run || run.writer === this.#writer) return run?.turn;
-    const turn = (run.turn ?? 0) + 1;
-    this.putRecord(space, mark, { ...run, writer: this.#writer, turn } satisfies RunRecord);
-    return turn;
+    this.journal(open.space, open.actor, open.events, true);
   }
 
   /** Adds a page to this process's lane. */
-  journal(space: Space, actor: Actor | undefined, events: JournalEvent[], turn?: number): PagePlace {
+  journal(space: Space, actor: Actor | undefined, events: JournalEvent[], isChange = false): PagePlace {
     this.#closePage(space.id);
     const head = this.head(space);
     const place = { lane: this.enter(space), seq: head.seq + 1 };
+    const at = events[0]?.at ?? this.now;
+    const turn = actor && noteRun(this, space, actor, { at, writer: this.#writer, isChange });
     const page: Page = {
       salt: actor && randomUUID().slice(-12),
       context: actor?.context,
@@ -261,19 +251,9 @@ export class Transaction {
     const body = JSON.stringify(page);
     const hash = pageHash(head.hash, place.seq, sha256(body));
     this.put(space, { key: keys.page(space.id, place.lane, place.seq), value: `{"hash":"${hash}","page":${body}}` });
-    // One link serves an unbroken stretch of pages by the same actor.
-    if (actor && actor.fingerprint !== head.actor) this.#linkRun(actor, space, place, events[0]?.at ?? this.now);
-    this.updateHead(space, { seq: place.seq, hash, actor: actor?.fingerprint });
+    const trail = indexPage(this, space, { space: space.id, ...place, page }, actor, head);
+    this.updateHead(space, { seq: place.seq, hash, ...trail });
     return place;
-  }
-
-  #linkRun(actor: Actor, space: Space, place: PagePlace, at: number): void {
-    this.put(space, { key: keys.runLink(actor.run, space.id, place), value: actor.fingerprint });
-    const mark = keys.runMark(actor.run, actor.fingerprint);
-    if (this.peek(mark) !== undefined) return;
-    const run: RunRecord = { context: actor.context, at };
-    this.putRecord(space, mark, { ...run, writer: this.#writer });
-    this.putRecord(space, keys.run(at, actor.fingerprint), run);
   }
 
   /** Nothing if no job wrote anything. */

@@ -1,4 +1,4 @@
-import type { Range, ReadOptions, Row } from "../../engines/engine.ts";
+import { type Range, type ReadOptions, type Row, sizeOf } from "../../engines/engine.ts";
 import { justAfter } from "../format/keys.ts";
 import type { Ledger } from "../ledger.ts";
 
@@ -17,7 +17,8 @@ export interface Batch {
  */
 export class RowWriter {
   readonly #commit: (batch: Batch, last: boolean) => Promise<void>;
-  readonly #held = new Map<string, Row | null>();
+  /** By key, what is to be written together: a row or its removal, and the changes to its pointers. */
+  readonly #held = new Map<string, { removes: boolean; batch: Batch }>();
   #batch = new Map<string, Row | null>();
   #bytes = 0;
 
@@ -25,28 +26,41 @@ export class RowWriter {
     this.#commit = commit;
   }
 
-  /** Wait for the result, if there is one. */
-  add(row: Row): Promise<void> | undefined {
+  /** Wait for the result, if there is one. The row's pointers go in the same commit. */
+  add(row: Row, pointers: Row[] = []): Promise<void> | undefined {
     this.#held.delete(row.key);
-    return this.#queue(row.key, row);
+    return this.writeTogether({ puts: [row, ...pointers], deletes: [] });
   }
 
   /** Nothing removes the row. The last word on a key counts. */
-  replace(key: string, row: Row | undefined): void {
-    this.#held.set(key, row ?? null);
+  replace(key: string, row: Row | undefined, { puts = [], deletes = [] }: Partial<Batch> = {}): void {
+    const batch = row ? { puts: [row, ...puts], deletes } : { puts, deletes: [key, ...deletes] };
+    this.#held.set(key, { removes: !row, batch });
+  }
+
+  /** The rows that wait to be removed together with the change of this one. */
+  deletesWith(key: string): string[] {
+    return this.#held.get(key)?.batch.deletes ?? [];
   }
 
   /** Newest first, so that a row goes before the rows that it depends on. */
   async finish(): Promise<void> {
-    const held = [...this.#held].reverse();
-    for (const [key, row] of held) if (row) await this.#queue(key, row);
-    for (const [key, row] of held) if (!row) await this.#queue(key, row);
+    const held = [...this.#held.values()].reverse();
+    for (const { removes, batch } of held) if (!removes) await this.writeTogether(batch);
+    for (const { removes, batch } of held) if (removes) await this.writeTogether(batch);
     await this.#send(true);
   }
 
-  #queue(key: string, row: Row | null): Promise<void> | undefined {
-    this.#batch.set(key, row);
-    this.#bytes += key.length + (row?.value.length ?? 0) + (row?.data?.length ?? 0);
+  /** In one commit, without waiting for `finish`. A row that is both put and deleted is put. */
+  writeTogether({ puts, deletes }: Batch): Promise<void> | undefined {
+    for (const key of deletes) {
+      this.#batch.set(key, null);
+      this.#bytes += key.length;
+    }
+    for (const row of puts) {
+      this.#batch.set(row.key, row);
+      this.#bytes += sizeOf(row);
+    }
     return this.#batch.size >= ROWS_PER_COMMIT || this.#bytes >= BYTES_PER_COMMIT ? this.#send(false) : undefined;
   }
 

@@ -1,63 +1,68 @@
-import { Backoff } from "../../core/concurrency.ts";
+// Copies the records of runs. A run that only writes never commits to its actor's space, so the heads of that space do
+// not tell whether its records have changed, and they are compared for the whole store at once.
+import { Backoff, chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
-import { fingerprint } from "../../core/hash.ts";
-import { keys, parseRunLink, prefixRange } from "../format/keys.ts";
-import type { SpaceId } from "../format/names.ts";
-import type { Cursor } from "../journal/pages.ts";
+import type { Row } from "../../engines/engine.ts";
+import { keys, prefixRange } from "../format/keys.ts";
+import { rowsOfRun } from "../format/pointers.ts";
+import { parseRecord, type RunMark } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
+import { hasPages, keysOfRun, parseRun, recordOfMark, type StoredRun } from "../rows/runs.ts";
 import { type Pair, pairsIn, RowWriter } from "./row-writer.ts";
 
-/** What the links and the marks of all runs start with. */
-const ALL_RUNS = keys.runLinks("").slice(0, -1);
-const FINGERPRINT_CHARS = fingerprint("").length;
+const RUNS_AT_ONCE = 64;
 
-/**
- * Copies the index behind `explain` and `runs`, as far as it leads into the copied spaces.
- * @param reached The newest page that the target has of each.
- */
-export async function copyRunIndex(
-  source: Ledger,
-  target: Ledger,
-  reached: ReadonlyMap<SpaceId, Cursor>,
-): Promise<void> {
+/** For each mark, the run that it leads to. */
+async function runsBehind(ledger: Ledger, marks: readonly (Row | undefined)[]): Promise<(StoredRun | undefined)[]> {
+  const rowKeys = marks.flatMap((mark) => (mark ? recordOfMark(mark) : []));
+  const rows = rowKeys.length > 0 ? await ledger.engine.get(rowKeys) : [];
+  return marks.map((mark) => {
+    const row = mark && rows.shift();
+    return row && parseRun(row);
+  });
+}
+
+/** Call it once the spaces have been copied. The target's own runs stay for as long as they have a page there. */
+export async function copyRuns(source: Ledger, target: Ledger): Promise<void> {
   const writer = new RowWriter(async (batch) => {
     const backoff = new Backoff();
     while (batch.puts.length + batch.deletes.length > 0 && !(await target.engine.commit({ checks: [], ...batch }))) {
       if (!(await backoff.wait())) throw new CairnError("conflict", { hint: "The target is too busy. Copy again." });
     }
   });
-  // By the fingerprint of an actor: whether the target is left with a link to any page of theirs.
-  const linked = new Map<string, boolean>();
-  const marks: Pair[] = [];
+  // A run that has pages only in the source began too late for this copy, or lies in spaces that were skipped.
+  const hasArrived = async (run: StoredRun): Promise<boolean> =>
+    (await hasPages(target, run)) || !(await hasPages(source, run));
 
-  // A run's marks are read before its links, so a run that starts meanwhile never looks like one without links.
-  for await (const pairs of pairsIn(source, target, prefixRange(keys.runs))) {
-    marks.push(...pairs.filter((pair) => !pair.source || !pair.target));
-  }
-  for await (const pairs of pairsIn(source, target, prefixRange(ALL_RUNS))) {
-    for (const pair of pairs) {
-      const run = pair.key.slice(ALL_RUNS.length, ALL_RUNS.length + FINGERPRINT_CHARS);
-      if (pair.key.startsWith(keys.runMarks(run))) {
-        if (pair.source?.value !== pair.target?.value) marks.push(pair);
-        continue;
-      }
-      const { space, lane, seq } = parseRunLink(run, pair.key);
-      const newest = reached.get(space)?.get(lane);
-      let wanted = newest !== undefined && seq <= newest ? pair.source : pair.target;
-      // A link to a page that the target lacks is left from an erased chain. Any other is the target's own.
-      if (wanted && wanted.value !== pair.source?.value && !(await target.record(keys.page(space, lane, seq))))
-        wanted = undefined;
-      if (wanted && !pair.target) await writer.add(wanted);
-      else if (wanted?.value !== pair.target?.value) writer.replace(pair.key, wanted);
-      for (const row of [pair.source, pair.target]) if (row && !linked.has(row.value)) linked.set(row.value, false);
-      if (wanted) linked.set(wanted.value, true);
+  async function copy(pairs: readonly Pair[]): Promise<void> {
+    const [runs, oldRuns] = await Promise.all([
+      runsBehind(
+        source,
+        pairs.map((pair) => pair.source),
+      ),
+      runsBehind(
+        target,
+        pairs.map((pair) => pair.target),
+      ),
+    ]);
+    const isChanged = await Promise.all(
+      runs.map(async (run, index) => {
+        const old = oldRuns[index];
+        return run ? old !== undefined || hasArrived(run) : old !== undefined && !(await hasPages(target, old));
+      }),
+    );
+    for (const [index, { source: mark }] of pairs.entries()) {
+      const [run, old] = [runs[index], oldRuns[index]];
+      if (!isChanged[index]) continue;
+      const puts =
+        run && mark ? rowsOfRun(run.actor, { context: run.context, at: run.at }, parseRecord<RunMark>(mark.value)) : [];
+      await writer.writeTogether({ puts, deletes: old ? keysOfRun(old) : [] });
     }
   }
-  for (const { key, source: row, target: old } of marks) {
-    const isLinked = linked.get(key.slice(-FINGERPRINT_CHARS));
-    if (row && old) writer.replace(key, row);
-    else if (row && isLinked !== false) await writer.add(row);
-    if (!row && !isLinked) writer.replace(key, undefined);
+
+  for await (const pairs of pairsIn(source, target, prefixRange(keys.allRunMarks))) {
+    const differing = pairs.filter((pair) => pair.source?.value !== pair.target?.value);
+    for (const batch of chunksOf(differing, RUNS_AT_ONCE)) await copy(batch);
   }
   await writer.finish();
 }

@@ -8,13 +8,13 @@ import { EARLIER_ENTRIES } from "../commit/directories.ts";
 import { blobKeys } from "../content/new-content.ts";
 import { FAMILIES } from "../format/families.ts";
 import { keys, type Lane, parseItemRow, parsePagePlace } from "../format/keys.ts";
-import { isPathKey, type SpaceId } from "../format/names.ts";
+import { isActorSpace, isPathKey, type SpaceId } from "../format/names.ts";
+import { pointersToPageRow, pointersToRequest, pointersToSpace } from "../format/pointers.ts";
 import {
   FENCE,
   type Head,
   type ItemRecord,
   makesVersion,
-  type PageRecord,
   parseRecord,
   type SpaceRecord,
   type VersionRecord,
@@ -41,12 +41,7 @@ export interface SpaceCopyOptions {
 const BLOBS_PER_GET = 64;
 const ROWS_PER_GET = 1000;
 
-/** The rows that lead to a request. */
-function linksTo(request: RequestRecord | undefined): Row[] {
-  if (!request) return [];
-  const tickets = request.tickets.map((ticket) => ({ key: keys.ticket(ticket), value: JSON.stringify(request.id) }));
-  return isOpen(request) ? [...tickets, { key: keys.openRequest(request.change), value: request.id }] : tickets;
-}
+const keyOf = ({ key }: Row): string => key;
 
 /**
  * One pass that makes the target's space equal to the source's as of one moment. It compares all rows while agents go
@@ -58,7 +53,8 @@ export class SpaceCopy {
   readonly #target: Ledger;
   readonly #space: SpaceId;
   readonly #writer = new RowWriter((batch, last) => this.#commit(batch, last));
-  readonly #requestIds = new Set<string>();
+  /** The keys of the requests that may differ. They are written last, because two can claim one pointer in turn. */
+  readonly #requests = new Set<string>();
   /** By item key: the expiry rows that the comparison met. */
   readonly #expiries = new Map<string, string[]>();
   /** The value of the target's row of the space, which guards each commit. */
@@ -78,18 +74,14 @@ export class SpaceCopy {
   /** Gives the source's heads that the target now has. */
   async run(): Promise<ReadonlyMap<Lane, Head> | undefined> {
     const space = this.#space;
-    const { source, readersLanes } = this.#options.comparison;
+    const { source } = this.#options.comparison;
     for (const family of FAMILIES) {
       const range = family.range(space);
       if ("large" in family) await this.#compareLarge(range);
       else if (family.name === "expiries") await this.#compare(range, (row) => this.#noteExpiry(row));
-      else if (family.name !== "pages") await this.#compare(range);
-      else
-        await this.#compare(
-          range,
-          (row) => this.#noteRequests(row),
-          (key) => readersLanes.has(parsePagePlace(key).lane),
-        );
+      else if (family.name === "pages") await this.#comparePages(range);
+      else if (family.name === "requests") await this.#compareRequests(range);
+      else await this.#compare(range);
     }
 
     const fresh = new Map<string, Row | undefined>();
@@ -108,10 +100,9 @@ export class SpaceCopy {
     return pairsIn(source && this.#source, target && this.#target, range, { withData });
   }
 
-  async #compare(range: Range, see?: (row: Row) => void, isLeft?: (rowKey: string) => boolean): Promise<void> {
+  async #compare(range: Range, see?: (row: Row) => void): Promise<void> {
     for await (const pairs of this.#pairs(range, true)) {
       for (const { key, source, target } of pairs) {
-        if (isLeft?.(key)) continue;
         if (source) see?.(source);
         if (source?.value === target?.value) continue;
         if (target) {
@@ -144,12 +135,29 @@ export class SpaceCopy {
     return complete;
   }
 
-  #noteRequests(page: Row): void {
-    if (!page.value.includes('"approvalId"')) return;
-    for (const { action, approvalId, key } of parseRecord<PageRecord>(page.value).page.events) {
-      // A change names its approval too, but a request belongs to the space of the one who asked.
-      if (approvalId && key === undefined && action !== "delete") this.#requestIds.add(approvalId);
+  async #comparePages(range: Range): Promise<void> {
+    const space = this.#space;
+    let previous: Row | undefined;
+    for await (const pairs of this.#pairs(range, false)) {
+      for (const { key, source, target } of pairs) {
+        const { lane, seq } = parsePagePlace(key);
+        if (this.#options.comparison.readersLanes.has(lane)) continue;
+        // A page that has become its lane's oldest has gained the pointers that it shared with those before it.
+        const isOldest = seq > 1 && previous?.key !== keys.page(space, lane, seq - 1);
+        if (source?.value !== target?.value || isOldest) {
+          const puts = source ? pointersToPageRow(space, source, previous) : [];
+          if (!target) await this.#writer.add(source as Row, puts);
+          else this.#writer.replace(key, source, { puts, deletes: pointersToPageRow(space, target).map(keyOf) });
+        }
+        previous = source ?? previous;
+      }
     }
+  }
+
+  async #compareRequests(range: Range): Promise<void> {
+    if (!isActorSpace(this.#space)) return;
+    for await (const pairs of this.#pairs(range, false))
+      for (const { key, source, target } of pairs) if (source?.value !== target?.value) this.#requests.add(key);
   }
 
   #noteExpiry(row: Row): void {
@@ -165,7 +173,9 @@ export class SpaceCopy {
       if (action === "prune" || action === "erase") throw new Overtaken();
       if (key !== undefined && version !== undefined && !event.space)
         return [keys.version(space, key, version), keys.tombstone(space, key), keys.item(space, key)];
-      return approvalId && this.#requestIds.has(approvalId) ? keys.request(approvalId) : [];
+      if (!approvalId || !isActorSpace(space)) return [];
+      this.#requests.add(keys.request(space, approvalId));
+      return keys.request(space, approvalId);
     });
     return rowKeys.concat(sightingKey(space, page, { lane, seq }) ?? []);
   }
@@ -173,15 +183,20 @@ export class SpaceCopy {
   /** Fills `fresh` with the rows that changed since `start`, as they are in the source that it gives. */
   async #catchUp(start: Side, fresh: Map<string, Row | undefined>): Promise<Side> {
     const space = this.#space;
-    const stale = new Set([...this.#requestIds].map(keys.request));
+    const stale = new Set(this.#requests);
     const folders = new Set<Path>();
     const cursor = cursorAt(start.heads);
     const patience = new Backoff();
+    let lastPage: Row | undefined;
     for (; ; stale.clear(), folders.clear()) {
       for await (const placed of pagesAfter(this.#source, space, cursor)) {
         const page = { key: keys.page(space, placed.lane, placed.seq), value: JSON.stringify(placed.record) };
-        fresh.set(page.key, page);
-        this.#noteRequests(page);
+        const previousKey = keys.page(space, placed.lane, placed.seq - 1);
+        const previous = lastPage?.key === previousKey ? lastPage : (await this.#source.engine.get([previousKey]))[0];
+        // The target may have another page in this place, from a space that has been erased since.
+        const deletes = this.#writer.deletesWith(page.key);
+        this.#writer.replace(page.key, page, { puts: pointersToPageRow(space, page, previous), deletes });
+        lastPage = page;
         for (const rowKey of this.#rowsBehind(placed)) stale.add(rowKey);
         for (const { key = "" } of placed.record.page.events.filter(makesVersion))
           for (const folder of isPathKey(key) ? ancestorsOf(key) : []) folders.add(folder);
@@ -224,18 +239,19 @@ export class SpaceCopy {
 
   /** Gives the keys of the blobs that the requests need. */
   async #writeRequests(fresh: ReadonlyMap<string, Row | undefined>): Promise<string[]> {
-    const rowKeys = [...this.#requestIds].map(keys.request);
+    const rowKeys = [...this.#requests];
+    const pointersTo = (row: Row | undefined): Row[] => (row ? pointersToRequest(parseRecord(row.value)) : []);
+    const kept = new Set(rowKeys.flatMap((rowKey) => pointersTo(fresh.get(rowKey)).map(keyOf)));
     for (const batch of chunksOf(rowKeys, ROWS_PER_GET)) {
-      for (const row of await this.#target.engine.get(batch)) {
-        if (!row) continue;
-        this.#writer.replace(row.key, fresh.get(row.key));
-        for (const link of linksTo(parseRecord(row.value))) this.#writer.replace(link.key, undefined);
+      const olds = await this.#target.engine.get(batch);
+      for (const [index, rowKey] of batch.entries()) {
+        const deletes = pointersTo(olds[index]).flatMap(({ key }) => (kept.has(key) ? [] : key));
+        this.#writer.replace(rowKey, fresh.get(rowKey), { puts: pointersTo(fresh.get(rowKey)), deletes });
       }
     }
     return rowKeys.flatMap((rowKey) => {
       const request = parseRecord<RequestRecord>(fresh.get(rowKey)?.value);
       if (!request) return [];
-      for (const link of linksTo(request)) this.#writer.replace(link.key, link);
       const diff = blobKeys(blobsOfRequest(request), request.diff);
       const contents = request.steps.flatMap(({ piece }) => (piece ? blobKeys(blobsOfRequest(request), piece) : []));
       if (isOpen(request)) return [...diff, ...contents];
@@ -299,6 +315,8 @@ export class SpaceCopy {
     const checks: Check[] = [{ key: spaceKey, value: this.#targetRow }];
     this.#holdTarget(batch, checks);
     const own = last ? this.#finalRows() : this.#unfinishedRows();
+    for (const { key } of pointersToSpace(this.#space, parseRecord(this.#targetRow))) own.set(key, undefined);
+    for (const { key, value } of pointersToSpace(this.#space, parseRecord(own.get(spaceKey)))) own.set(key, value);
     const puts = batch.puts.filter(({ key }) => !own.has(key));
     const deletes = batch.deletes.filter((key) => !own.has(key));
     for (const [key, value] of own) {

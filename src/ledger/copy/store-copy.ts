@@ -5,12 +5,12 @@ import { newHome } from "../commit/lanes.ts";
 import { keys, type Lane } from "../format/keys.ts";
 import { isActorSpace, parseSpaceId, type SpaceId, type SpaceKind } from "../format/names.ts";
 import type { Head } from "../format/records.ts";
-import { type Cursor, cursorAt, ErasedIds } from "../journal/pages.ts";
+import { ErasedIds } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { isUnchangedCopy, moveOldReads } from "../migration/backup-reads.ts";
 import { SYSTEM_SPACE } from "../space.ts";
 import { compare, type Stores } from "./comparison.ts";
-import { copyRunIndex } from "./run-index.ts";
+import { copyRuns } from "./run-index.ts";
 import { Overtaken, SpaceCopy } from "./space-copy.ts";
 
 export interface CopyProgress {
@@ -66,7 +66,6 @@ export class StoreCopy {
   readonly #onProgress: CopyOptions["onProgress"];
   readonly #progress: CopyProgress = { spacesDone: 0, spacesTotal: 0, rows: 0 };
   readonly #report: CopyReport = { copied: 0, unchanged: 0, removed: 0, items: 0, skipped: [] };
-  readonly #reached = new Map<SpaceId, Cursor>();
   readonly #isTargetUnchanged = onFirstUse(() => isUnchangedCopy(this.#stores.target));
   readonly #pacer = new Pacer();
 
@@ -92,7 +91,7 @@ export class StoreCopy {
     // Callers' journals go first, so that every version that they read or had approved is in the copy.
     await this.#copyAll([...spaces].filter(isActorSpace));
     await this.#copyAll([...spaces].filter((space) => !isActorSpace(space)));
-    await copyRunIndex(source, target, this.#reached);
+    await copyRuns(source, target);
     if (hasNewErasures && known.length > 0) await target.engine.scrub?.();
     // Last, so that it accounts for whatever was erased meanwhile.
     await this.#copyAll([SYSTEM_SPACE.id]);
@@ -132,11 +131,11 @@ export class StoreCopy {
       const hasOwnPages = decision === "diverged" || decision === "ahead";
       if (hasOwnPages && (await moveOldReads(target, space, this.#isTargetUnchanged))) continue;
       if (decision === "unrelated") return;
-      if (decision === "unchanged") return this.#count("unchanged", space, comparison.source?.heads);
+      if (decision === "unchanged") return this.#count("unchanged", comparison.source?.heads);
       if (decision !== "copy") return this.#skip(space, decision);
       try {
         const heads = await new SpaceCopy({ source, target, space, comparison, onCommit }).run();
-        return this.#count(heads ? "copied" : "removed", space, heads);
+        return this.#count(heads ? "copied" : "removed", heads);
       } catch (error) {
         if (!(error instanceof Overtaken)) throw error;
       }
@@ -144,14 +143,9 @@ export class StoreCopy {
     this.#skip(space, "busy");
   }
 
-  #count(
-    outcome: "copied" | "unchanged" | "removed",
-    space: SpaceId,
-    heads: ReadonlyMap<Lane, Head> | undefined,
-  ): void {
+  #count(outcome: "copied" | "unchanged" | "removed", heads: ReadonlyMap<Lane, Head> | undefined): void {
     this.#report[outcome]++;
     for (const { items } of heads?.values() ?? []) this.#report.items += items;
-    if (heads) this.#reached.set(space, cursorAt(heads));
   }
 
   #skip(space: SpaceId, reason: SkippedSpace["reason"]): void {

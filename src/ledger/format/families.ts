@@ -1,6 +1,8 @@
-import type { Range } from "../../engines/engine.ts";
+import type { Range, Row } from "../../engines/engine.ts";
 import { journalRange, keys, prefixRange } from "./keys.ts";
 import type { SpaceId } from "./names.ts";
+import { pointersToPageRow, pointersToRequest } from "./pointers.ts";
+import { parseRecord } from "./records.ts";
 
 /** Rows of one kind that belong to a space. */
 export interface Family {
@@ -8,6 +10,11 @@ export interface Family {
   range(space: SpaceId): Range;
   /** Its rows hold up to a megabyte of data, so they are fetched a few at a time. */
   large?: true;
+  /**
+   * The rows outside the space that lead to one of its rows. They are written and removed in one commit with it.
+   * Given the row before it, it leaves out those that the format does without.
+   */
+  pointers?(space: SpaceId, row: Row, previous?: Row): Row[];
 }
 
 const under =
@@ -21,9 +28,10 @@ const under =
  * that leads nowhere.
  */
 export const FAMILIES = [
-  { name: "pages", range: journalRange },
+  { name: "pages", range: journalRange, pointers: pointersToPageRow },
   { name: "blobs", range: under(keys.blobs), large: true },
   { name: "vectors and segments", range: under(keys.vectors), large: true },
+  { name: "requests", range: under(keys.requests), pointers: (_, { value }) => pointersToRequest(parseRecord(value)) },
   { name: "versions", range: under(keys.allVersions) },
   { name: "bookmarks and sightings", range: under(keys.bookmarks) },
   { name: "tombstones", range: under(keys.tombstones) },

@@ -1,5 +1,6 @@
+import { fingerprint } from "../../core/hash.ts";
 import { type Path, prefixOf, ROOT } from "../../core/path.ts";
-import type { Range } from "../../engines/engine.ts";
+import type { Range, Row } from "../../engines/engine.ts";
 import { END, escapeText, isPathKey, LABEL_END, type SpaceId, unescapeText } from "./names.ts";
 
 /** Sorts as the number does: a letter for the length, then the digits. */
@@ -75,6 +76,8 @@ export function parseVersionRow(space: SpaceId, rowKey: string): { key: string; 
   };
 }
 
+const labels = (ids: readonly string[]): string => ids.map((id) => escapeText(id) + END).join("");
+
 /** A plural gives the prefix of all such keys. */
 export const keys = {
   format: "!format",
@@ -132,22 +135,38 @@ export const keys = {
   /** Where format 1 had the head. What stands there now stops a process of that release from writing to the space. */
   fence: (space: SpaceId) => `j${space}~`,
 
-  runLinks: (run: string) => `r${run}+`,
-  runLink: (run: string, space: SpaceId, { lane, seq }: PagePlace) =>
-    `r${run}+${space}${lanePart(lane)}${sortable(seq)}`,
-  runMark: (run: string, actor: string) => `r${run}!${actor}`,
+  /** What follows a pointer's prefix, to say which page it leads to. */
+  pageTarget: (space: SpaceId, { lane, seq }: PagePlace) => `${space}${lanePart(lane)}${sortable(seq)}`,
+  byRun: (run: string, actor?: string) => (actor ? `K${run}${actor}${END}` : `K${run}`),
+  bySecond: (second: number) => `T${sortable(second)}${END}`,
+  byPath: "L",
+  byVersionRead: "V",
+  /** In one of those two indexes: the pointers for one name, and those that stand for many beneath a directory. */
+  named: (index: string, name: string) => `${index}${name}${END}`,
+  beneath: (index: string, directory: string) => `${index}${directory}${LABEL_END}`,
+
+  allRunMarks: "r",
   runMarks: (run: string) => `r${run}!`,
-  runs: "u",
-  run: (at: number, actor: string) => `u${sortable(at)}${actor}`,
+  runMark: (run: string, actor: string) => `r${run}!${actor}`,
+  /** Three kinds of list: the records under an actor's space, and pointers to them from a wider party and from a thread. */
+  runs: (idPrefix: string) => `R${idPrefix}`,
+  runsWithin: (partysSpace: SpaceId) => `U${partysSpace}`,
+  runsOfThread: (thread: string, ...userAndTenant: string[]) => `H${thread}${labels(userAndTenant)}`,
+  run: (list: string, at: number, actor: string) => `${list}${sortable(at)}${actor}`,
+
+  ownedSpaces: (ownerId: string, ...userAndTenant: string[]) => `O${ownerId}${labels(userAndTenant)}`,
 
   allIntents: (idPrefix = "") => `i${idPrefix}`,
   intents: (space: SpaceId, key: string) => `i${space}${escapeText(key)}${END}`,
 
-  requests: "q",
-  request: (id: string) => `q${id}`,
-  requestBlobs: (space: SpaceId, id: string) => `b${space}${id}:`,
-  openRequests: "p",
-  openRequest: (change: string) => `p${change}`,
+  requests: (idPrefix: string) => `Q${idPrefix}`,
+  request: (asker: SpaceId, id: string) => `Q${asker}${id}`,
+  requestBlobs: (asker: SpaceId, id: string) => `b${asker}${id}:`,
+  openRequests: (idPrefix: string) => `P${idPrefix}`,
+  openRequest: (asker: SpaceId, change: string) => `P${asker}${change}`,
+  askerOfRequest: (id: string) => `I${id}`,
+  requestsOfUser: (userId: string) => `A${labels([userId])}`,
+  requestsToChange: (space: SpaceId) => `W${space}`,
   ticket: (ticket: string) => `k${ticket}`,
 };
 
@@ -156,10 +175,24 @@ export function hashOfVectorRow(space: SpaceId, rowKey: string): string {
   return rowKey.slice(1 + space.length, rowKey.lastIndexOf(END));
 }
 
-export function parseRunLink(run: string, rowKey: string): PagePlace & { space: SpaceId } {
-  const space = rowKey.slice(keys.runLinks(run).length, rowKey.lastIndexOf(END) + 1) as SpaceId;
-  return { space, ...parsePagePlace(rowKey) };
+/** The page that a pointer leads to. */
+export function parsePageTarget(rowKey: string): PagePlace & { space: SpaceId } {
+  const [named, beneath] = [rowKey.indexOf(END), rowKey.indexOf(LABEL_END)];
+  const start = 1 + (beneath < 0 ? named : Math.min(named, beneath));
+  return { space: rowKey.slice(start, rowKey.lastIndexOf(END) + 1) as SpaceId, ...parsePagePlace(rowKey) };
 }
+
+const FINGERPRINT_CHARS = fingerprint("").length;
+
+/** Of a run's mark, its record, or a pointer to that. */
+export const actorOfRunRow = (rowKey: string): string => rowKey.slice(-FINGERPRINT_CHARS);
+
+/** The key of the record that a row of `runsWithin` or `runsOfThread` leads to. */
+export const recordOfRunPointer = ({ key, value }: Row): string =>
+  keys.runs(value) + key.slice(key.lastIndexOf(END) + 1);
+
+/** The space that a row of `ownedSpaces` leads to. */
+export const parseOwnedSpace = (rowKey: string): SpaceId => (rowKey.split(END).at(-2) + END) as SpaceId;
 
 /** The pages of all of a space's lanes. */
 export function journalRange(space: SpaceId): Range {

@@ -92,18 +92,26 @@ export interface RightOfWay {
   ms: number;
 }
 
+/** What a head remembers of its newest page, so that the next page can do without the pointers that they would share. */
+export interface Trail {
+  /** The fingerprint of its actor. */
+  actor?: string | undefined;
+  /** Of its last event, in seconds since 1970. */
+  second?: number | undefined;
+  /** The fingerprint of the path, if the page has nothing but changes to one. */
+  path?: string | undefined;
+}
+
 /**
  * The end of one lane's journal chain. Each commit in the lane checks and replaces it.
  * Its usage is what those commits added, less what they removed, so only the sum over all lanes means anything.
  */
-export interface Head extends Usage {
+export interface Head extends Usage, Trail {
   /** Random. It names the chain without naming its owner. */
   id: string;
   commits: number;
   seq: number;
   hash: string;
-  /** The fingerprint of the actor of the newest page. */
-  actor?: string | undefined;
   /** No item that was written in this lane expires before this. */
   nextExpiry?: number | undefined;
   /** Its usage when the space's allowance was made. Absent: none. */
@@ -224,8 +232,18 @@ export interface PageRecord {
 
 export interface RunRecord {
   context: Context;
+  /** The time of the run's first entry. */
   at: number;
-  /** In the row by run: a random name of the process that acted last, and the `turn` of its pages. */
+}
+
+/** Leads from a run's id to its record. Every commit of the run reads it. */
+export interface RunMark {
+  /** The actor's space and the time, which are in the record's key. */
+  space: SpaceId;
+  at: number;
+  /** The time of a later entry. A run that goes on sets it about once a minute. */
+  renewedAt?: number | undefined;
+  /** A random name of the process that made the last change, and the `turn` of its pages. */
   writer?: string | undefined;
   turn?: number | undefined;
 }

@@ -1,7 +1,7 @@
 // How a change that waits for a person's decision is stored.
 import type { Context } from "../../core/context.ts";
 import type { Path } from "../../core/path.ts";
-import { Actor } from "../space.ts";
+import { Actor, actorSpaceOf } from "../space.ts";
 import { keys } from "./keys.ts";
 import type { SpaceId } from "./names.ts";
 import type { Attributes, ChangeAction, Details, ItemRecord, Piece } from "./records.ts";
@@ -51,10 +51,13 @@ export interface RequestRecord {
 }
 
 /** Whether the request still needs a decision, or has yet to be applied. */
-export const isOpen = ({ status }: RequestRecord): boolean => status === "pending" || status === "approved";
+export const isOpen = ({ status }: Pick<RequestRecord, "status">): boolean =>
+  status === "pending" || status === "approved";
 
 export const askerOf = ({ context }: Pick<RequestRecord, "context">): Actor => new Actor(context);
 
+export const keyOfRequest = ({ id, context }: RequestRecord): string => keys.request(actorSpaceOf(context), id);
+
 /** The prefix of the blobs that hold a request's contents and its diff. */
 export const blobsOfRequest = (request: Pick<RequestRecord, "id" | "context">): string =>
-  keys.requestBlobs(askerOf(request).space.id, request.id);
+  keys.requestBlobs(actorSpaceOf(request.context), request.id);

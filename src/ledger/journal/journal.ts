@@ -1,25 +1,21 @@
 import { checkCount, checkOptions, checkString } from "../../core/arguments.ts";
-import { chunksOf, Pacer } from "../../core/concurrency.ts";
+import { Pacer } from "../../core/concurrency.ts";
 import { type Context, ID_FIELDS } from "../../core/context.ts";
 import { CairnError, invalidArgument } from "../../core/errors.ts";
 import { compareText } from "../../core/order.ts";
-import { isWithin, type Path, parsePath } from "../../core/path.ts";
-import { keys, type PagePlace, parseRunLink, prefixRange } from "../format/keys.ts";
+import { isWithin, type Path, parsePath, ROOT } from "../../core/path.ts";
+import { inChunks } from "../../core/streams.ts";
+import type { PagePlace } from "../format/keys.ts";
 import { parseSpaceId, type SpaceId, type SpaceKind, spaceId } from "../format/names.ts";
-import {
-  type Action,
-  type Details,
-  isoTime,
-  type JournalEvent,
-  type Page,
-  parseRecord,
-  type RunRecord,
-} from "../format/records.ts";
+import { actorOf, type PageInLane, secondOf } from "../format/pointers.ts";
+import { type Action, type Details, isoTime, type JournalEvent, type Page } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import { readVersion } from "../rows/history.ts";
-import { Actor, belongsTo, runKey } from "../space.ts";
-import { inOrder } from "./order.ts";
-import { type PlacedPage, pagesFrom, pagesOfSpace } from "./pages.ts";
+import { hasIds, pagesOfRun, runsOf, type StoredRun } from "../rows/runs.ts";
+import { belongsTo, runKey } from "../space.ts";
+import { findPages, pagesAbout, pagesInTime, pagesOfRunId, pagesThatRead } from "./lookup.ts";
+import { inOrder, inOrderByWindows } from "./order.ts";
+import { pagesOfSpace } from "./pages.ts";
 
 /** Where a file's versions are kept, whichever route led to it. */
 export interface Source {
@@ -83,8 +79,7 @@ export interface Located extends PagePlace {
 }
 
 const RUN_OPTIONS = [...ID_FIELDS, "since", "until", "limit"];
-const LINKS_AT_ONCE = 32;
-const RUNS_AT_ONCE = 8;
+const RUNS_AT_ONCE = 256;
 
 function parseTime(name: string, value: string | Date | undefined, fallback: number): number {
   const at =
@@ -102,10 +97,6 @@ function checkQuery(query: RunQuery, known: readonly string[]): void {
   for (const field of ID_FIELDS) if (query[field] !== undefined) checkString(field, query[field]);
 }
 
-function hasIds(context: Context | undefined, query: RunQuery): boolean {
-  return ID_FIELDS.every((field) => query[field] === undefined || query[field] === context?.[field]);
-}
-
 /** Two contexts of one run, as the earlier one with the tenant and the user that either has. */
 function merged(a: Run, b: Run): Run {
   const [first, later] = a.startedAt < b.startedAt ? [a, b] : [b, a];
@@ -113,7 +104,7 @@ function merged(a: Run, b: Run): Run {
   return { ...first, context: { ...(tenantId && { tenantId }), ...(userId && { userId }), ...first.context } };
 }
 
-function eventsOn(chain: SpaceId, { lane, seq, record: { page } }: PlacedPage): Located[] {
+function eventsOn({ space: chain, lane, seq, page }: PageInLane): Located[] {
   return page.events.map((event, index) => ({ chain, lane, seq, page, event, index }));
 }
 
@@ -130,26 +121,60 @@ function entryOf({ chain, page, event }: Located): JournalEntry {
   };
 }
 
-/** Oldest first. It costs that run's events, however many others there are. */
-export async function eventsOfRun(ledger: Ledger, runId: string): Promise<Located[]> {
-  const run = runKey(runId);
-  const events: Located[] = [];
-  for (const links of chunksOf(await ledger.rows(keys.runLinks(run)), LINKS_AT_ONCE)) {
-    const stretches = links.map(async (link) => {
-      const { space: chain, ...first } = parseRunLink(run, link.key);
-      let author: string | undefined;
-      for await (const placed of pagesFrom(ledger, chain, first, 2)) {
-        const { context, admin } = placed.record.page;
-        const thisAuthor = JSON.stringify([context, admin]);
-        if (!author && context && new Actor(context, admin).fingerprint === link.value) author = thisAuthor;
-        if (thisAuthor !== author) break;
-        for (const located of eventsOn(chain, placed)) events.push(located);
-      }
-    });
-    await Promise.all(stretches);
+/** The wanted events of each page. It rests now and then, since an engine in this process never makes it wait. */
+async function* eventsOnEach(
+  pages: AsyncIterable<PageInLane>,
+  isWanted: (located: Located) => boolean = () => true,
+): AsyncGenerator<Located[]> {
+  const pacer = new Pacer();
+  for await (const page of pages) {
+    yield eventsOn(page).filter(isWanted);
+    if (pacer.due) await pacer.rest();
   }
-  return inOrder(events);
 }
+
+const allInOrder = async (batches: AsyncIterable<Located[]>): Promise<Located[]> =>
+  inOrder((await Array.fromAsync(batches)).flat());
+
+const pagesWithRunId = (ledger: Ledger, runId: string): AsyncGenerator<PageInLane> =>
+  findPages(ledger, pagesOfRunId(runKey(runId)), ({ context }) => context?.runId === runId);
+
+/** Oldest first. It costs that run's events, however many others there are. */
+export const eventsOfRun = (ledger: Ledger, runId: string): Promise<Located[]> =>
+  allInOrder(eventsOnEach(pagesWithRunId(ledger, runId)));
+
+/** The journalled reads of one version of a file, by whatever path, oldest first. */
+export function readsOfVersion(ledger: Ledger, space: SpaceId, key: string, version: number): Promise<Located[]> {
+  const isRead = (event: JournalEvent): boolean =>
+    event.action === "read" && event.space === space && event.key === key && event.version === version;
+  const pages = findPages(ledger, pagesThatRead(space, key, version), ({ events }) => events.some(isRead));
+  return allInOrder(eventsOnEach(pages, ({ event }) => isRead(event)));
+}
+
+async function* pagesOfRuns(ledger: Ledger, runs: AsyncIterable<StoredRun>): AsyncGenerator<PageInLane> {
+  for await (const batch of inChunks(runs, RUNS_AT_ONCE)) {
+    const actors = new Set<string | undefined>(batch.map(({ actor }) => actor));
+    const lookups = batch.map((run) => ({ within: pagesOfRun(run) }));
+    yield* findPages(ledger, lookups, (page) => actors.has(actorOf(page)?.fingerprint));
+  }
+}
+
+/** The entries of runs that come oldest first, in bounded memory. Each run's are in order. */
+export async function* entriesOfRuns(ledger: Ledger, runs: AsyncIterable<StoredRun>): AsyncGenerator<JournalEntry> {
+  for await (const batch of inOrderByWindows(eventsOnEach(pagesOfRuns(ledger, runs)))) yield* batch.map(entryOf);
+}
+
+async function* allPages(ledger: Ledger): AsyncGenerator<PageInLane> {
+  for (const { id: space } of await ledger.spaces())
+    for await (const { lane, seq, record } of pagesOfSpace(ledger, space))
+      yield { space, lane, seq, page: record.page };
+}
+
+const hasAnyId = (query: RunQuery): boolean => ID_FIELDS.some((field) => query[field] !== undefined);
+
+const isAbout = ({ path, paths }: JournalEvent, root: Path): boolean =>
+  (path !== undefined && isWithin(path as Path, root)) ||
+  paths?.some((shown) => isWithin(shown as Path, root)) === true;
 
 /** The record of what was read, changed, refused and approved. No `files` view leads here. */
 export class Journal {
@@ -171,31 +196,23 @@ export class Journal {
     const limit = checkCount("limit", query.limit, 1) ?? Infinity;
     const [since, until] = [parseTime("since", query.since, 0), parseTime("until", query.until, 2 ** 52)];
     await this.flush();
-    const inTime = { from: keys.run(Math.max(since, 0), ""), to: keys.run(Math.max(until, 0), "") };
-    const range = query.runId === undefined ? inTime : prefixRange(keys.runMarks(runKey(query.runId)));
-    const runs: Run[] = [];
     const byId = new Map<string, Run[]>();
-    const newestFirst = (): Run[] =>
-      query.runId === undefined ? runs : runs.sort((a, b) => compareText(b.startedAt, a.startedAt));
-    for await (const rows of this.#ledger.pages(range, { reverse: true, firstPage: 100 })) {
-      for (const row of rows) {
-        const { context, at } = parseRecord<RunRecord>(row.value);
-        if (context.runId === undefined || at < since || at >= until || !hasIds(context, query)) continue;
-        const run = { runId: context.runId, context, startedAt: isoTime(at) };
-        const namesakes = byId.get(run.runId) ?? [];
-        const same = namesakes.find((other) => belongsTo(other.context, context) || belongsTo(context, other.context));
-        if (same) Object.assign(same, merged(same, run));
-        else if (runs.length >= limit) return newestFirst();
-        else {
-          runs.push(run);
-          byId.set(run.runId, [...namesakes, run]);
-        }
-      }
+    const runs: Run[] = [];
+    const stored = runsOf(this.#ledger, { ...query, since, until, newestFirst: true, expected: limit + 1 });
+    for await (const { context, at } of stored) {
+      if (context.runId === undefined || at < since || at >= until) continue;
+      const run = { runId: context.runId, context, startedAt: isoTime(at) };
+      const namesakes = byId.getOrInsert(run.runId, []);
+      const same = namesakes.find((other) => belongsTo(other.context, context) || belongsTo(context, other.context));
+      if (same) Object.assign(same, merged(same, run));
+      else if (runs.length >= limit) break;
+      else for (const list of [runs, namesakes]) list.push(run);
     }
-    return newestFirst();
+    // A run that took in an earlier context of its own now starts earlier than its place says.
+    return query.runId === undefined ? runs : runs.sort((a, b) => compareText(b.startedAt, a.startedAt));
   }
 
-  /** Oldest first. With an id in the query it reads only the matching runs; without, the whole journal. */
+  /** Oldest first. It reads the entries of the query's ids, or else of its path, or else of its time. */
   async search(query: JournalQuery = {}): Promise<JournalEntry[]> {
     const matches = this.#matches(query);
     const limit = checkCount("limit", query?.limit, 1) ?? Infinity;
@@ -209,7 +226,8 @@ export class Journal {
 
   /** JSON Lines, streamed: in order within a run or a chain, but not across them. */
   async *export(query: Omit<JournalQuery, "limit"> = {}): AsyncGenerator<string> {
-    for await (const batch of this.#matches(query))
+    const matches = this.#matches(query);
+    for await (const batch of hasAnyId(query ?? {}) ? inOrderByWindows(matches) : matches)
       for (const located of batch) yield `${JSON.stringify(entryOf(located))}\n`;
   }
 
@@ -233,25 +251,25 @@ export class Journal {
       event.at < until &&
       hasIds(page.context, query) &&
       (query.action === undefined || event.action === query.action) &&
-      (!root ||
-        [event.path, ...(event.paths ?? [])].some((path) => path !== undefined && isWithin(path as Path, root)));
-
+      (!root || isAbout(event, root));
     await this.flush();
+    yield* eventsOnEach(this.#candidates(query, { since, until, root }), wanted);
+  }
+
+  /** Pages that hold all the entries that the query matches, from the index that fits it best. */
+  #candidates(
+    query: RunQuery,
+    { since, until, root }: { since: number; until: number; root: Path | undefined },
+  ): AsyncIterable<PageInLane> {
+    const ledger = this.#ledger;
     const { tenantId, userId, threadId, runId } = query;
-    const pacer = new Pacer();
-    if (ID_FIELDS.some((field) => query[field] !== undefined)) {
-      const runs = await this.runs({ tenantId, userId, threadId, runId, until: query.until });
-      for (const batch of chunksOf([...new Set(runs.reverse().map((run) => run.runId))], RUNS_AT_ONCE)) {
-        yield (await Promise.all(batch.map((id) => eventsOfRun(this.#ledger, id)))).flat().filter(wanted);
-        if (pacer.due) await pacer.rest();
-      }
-      return;
-    }
-    for (const { id: chain } of await this.#ledger.spaces()) {
-      for await (const placed of pagesOfSpace(this.#ledger, chain)) {
-        yield eventsOn(chain, placed).filter(wanted);
-        if (pacer.due) await pacer.rest();
-      }
-    }
+    if (runId !== undefined && tenantId === undefined && userId === undefined) return pagesWithRunId(ledger, runId);
+    if (hasAnyId(query)) return pagesOfRuns(ledger, runsOf(ledger, { tenantId, userId, threadId, runId, until }));
+    if (root && root !== ROOT)
+      return findPages(ledger, pagesAbout(root), ({ events }) => events.some((event) => isAbout(event, root)));
+    if (since === -Infinity && until === Infinity) return allPages(ledger);
+    const isInTime = ({ at }: JournalEvent): boolean =>
+      secondOf(at) >= secondOf(since) && secondOf(at) <= secondOf(until);
+    return findPages(ledger, pagesInTime(since, until), ({ events }) => events.some(isInTime));
   }
 }

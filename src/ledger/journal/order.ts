@@ -74,3 +74,21 @@ export function inOrder(events: readonly Located[]): Located[] {
   }
   return all.sort(byRank).map(({ located }) => located);
 }
+
+/** Putting this many in order takes a few milliseconds. */
+const WINDOW_EVENTS = 5000;
+/** A page of reads holds up to 1,000 events, and other pages' events may belong between them. */
+const HELD_BACK_EVENTS = 1500;
+
+/** Puts events that come nearly in order into order, in bounded memory. For a few thousand it is exactly `inOrder`. */
+export async function* inOrderByWindows(batches: AsyncIterable<readonly Located[]>): AsyncGenerator<Located[]> {
+  let waiting: Located[] = [];
+  for await (const batch of batches) {
+    for (const located of batch) waiting.push(located);
+    if (waiting.length < WINDOW_EVENTS) continue;
+    const ordered = inOrder(waiting);
+    waiting = ordered.splice(-HELD_BACK_EVENTS);
+    yield ordered;
+  }
+  yield inOrder(waiting);
+}

@@ -1,9 +1,10 @@
 // In format 1, reading inside a backup added to the reader's chain there, at places that the source goes on to use too.
 // The next copy moved such pages to a space of their own, whose third label is the id of the chain that they left.
 // A migrated backup can hold both kinds, and must go on taking copies, erasures included.
+import { unindexPage } from "../commit/page-index.ts";
 import { FIRST_LANE, keys } from "../format/keys.ts";
 import { isActorSpace, parseSpaceId, type SpaceId, spacePrefix } from "../format/names.ts";
-import { type Action, type Head, type JournalEvent, type PageRecord, parseRecord } from "../format/records.ts";
+import { type Action, type Head, type Page, type PageRecord, parseRecord } from "../format/records.ts";
 import { pagesFrom } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { Actor } from "../space.ts";
@@ -16,7 +17,7 @@ const MAX_PAGES = 500;
 interface OwnPage {
   seq: number;
   actor: Actor;
-  events: JournalEvent[];
+  page: Page;
 }
 
 /** The id of the chain that format 1 moved this space's reads out of, if it did. They are erased with that chain. */
@@ -40,7 +41,7 @@ async function readsFrom(ledger: Ledger, space: SpaceId, seq: number): Promise<O
   for await (const page of pagesFrom(ledger, space, { lane: FIRST_LANE, seq })) {
     const { context, admin, events } = page.record.page;
     if (!context || pages.length === MAX_PAGES || !events.every(({ action }) => LOOKS.has(action))) return [];
-    pages.push({ seq: page.seq, actor: new Actor(context, admin), events });
+    pages.push({ seq: page.seq, actor: new Actor(context, admin), page: page.record.page });
   }
   return pages;
 }
@@ -64,17 +65,13 @@ export async function moveOldReads(backup: Ledger, id: SpaceId, isUnchanged: () 
     run(transaction) {
       // Another copy has been quicker.
       if (transaction.peekHead(space, FIRST_LANE)?.hash !== head.hash) return;
-      for (const { seq, actor, events } of pages) {
+      for (const { seq, actor, page } of pages) {
         transaction.delete(space, keys.page(id, FIRST_LANE, seq));
-        transaction.delete(space, keys.runLink(actor.run, id, { lane: FIRST_LANE, seq }));
-        transaction.journal(space, actor, events);
+        unindexPage(transaction, space, { space: id, lane: FIRST_LANE, seq, page });
+        transaction.journal(space, actor, page.events);
       }
       for (const { key } of bookmarks) transaction.delete(space, key);
-      transaction.updateHead(
-        space,
-        { seq: copiedSeq, hash: lastCopied?.hash ?? head.id, actor: undefined },
-        FIRST_LANE,
-      );
+      transaction.updateHead(space, { seq: copiedSeq, hash: lastCopied?.hash ?? head.id }, FIRST_LANE);
     },
   });
   return true;

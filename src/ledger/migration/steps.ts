@@ -1,9 +1,11 @@
 // The rows that format 2 adds or rewrites, besides each space's own row and head.
 // A step may be stopped at any point and run again, so it must give the same rows each time, a bounded batch to a commit.
 // A commit without checks always lands, or throws.
+
 import type { Row } from "../../engines/engine.ts";
 import { FIRST_LANE, keys } from "../format/keys.ts";
 import { isActorSpace, type SpaceId } from "../format/names.ts";
+import { indexJournal, indexOwners, moveUnnamedRecords } from "./pointer-steps.ts";
 import { fieldsOf, type StepRows } from "./rows.ts";
 
 /** A bookmark used to name a page of the only chain. */
@@ -22,4 +24,9 @@ async function migrateBookmarks(rows: StepRows, space: SpaceId): Promise<void> {
  * For each space, in order. By then the space has its first lane's head, and nothing else writes to it.
  * They also run for a space that a process of 0.1.0 creates after the migration.
  */
-export const SPACE_STEPS: readonly ((rows: StepRows, space: SpaceId) => Promise<void>)[] = [migrateBookmarks];
+export const SPACE_STEPS: readonly ((rows: StepRows, space: SpaceId) => Promise<void>)[] = [
+  migrateBookmarks,
+  indexJournal,
+  moveUnnamedRecords,
+  indexOwners,
+];

@@ -1,14 +1,36 @@
-// The rows of approval requests. Each change of a request commits in the space of the actor who asked.
+// The rows of approval requests. A request lies in the space of the actor who asked, and pointers lead to it.
 import { chunksOf } from "../../core/concurrency.ts";
+import type { Row } from "../../engines/engine.ts";
 import { deleteRows } from "../commit/deleting.ts";
+import type { Transaction } from "../commit/transaction.ts";
 import { blobKeys, blobRows, type NewContent } from "../content/new-content.ts";
-import { keys } from "../format/keys.ts";
+import { keys, prefixRange, spaceOfRow } from "../format/keys.ts";
+import { type SpaceId, spacePrefix } from "../format/names.ts";
+import { pointersToRequest } from "../format/pointers.ts";
 import { type Piece, parseRecord } from "../format/records.ts";
-import { askerOf, blobsOfRequest, isOpen, type RequestRecord } from "../format/request-record.ts";
+import { askerOf, blobsOfRequest, isOpen, keyOfRequest, type RequestRecord } from "../format/request-record.ts";
 import type { Ledger, UntimedEvent } from "../ledger.ts";
-import type { Actor } from "../space.ts";
+import { type Actor, actorSpaceOf, type Party } from "../space.ts";
 
 const REQUESTS_PER_GET = 200;
+
+/** Writes the request, or with no `next` removes it, and adds and removes the pointers that differ from before. */
+function replaceRequest(
+  transaction: Transaction,
+  before: RequestRecord | undefined,
+  next: RequestRecord | undefined,
+): void {
+  const request = (next ?? before) as RequestRecord;
+  const { space } = askerOf(request);
+  const old = new Set(before && pointersToRequest(before).map(({ key }) => key));
+  for (const row of next ? pointersToRequest(next) : []) if (!old.delete(row.key)) transaction.put(space, row);
+  // A ticket that has been given to another request is that one's.
+  const isHeld = (key: string): boolean =>
+    !key.startsWith(keys.ticket("")) || transaction.record<string>(key) === request.id;
+  for (const key of old) if (isHeld(key)) transaction.delete(space, key);
+  if (next) transaction.putRecord(space, keyOfRequest(next), next);
+  else transaction.delete(space, keyOfRequest(request));
+}
 
 /**
  * Stores the request with its contents and its diff, journals it, and gives its id.
@@ -23,16 +45,16 @@ export function addRequest(
   const { id, change, operation, path } = fields;
   const event = ledger.withTime({ action: "requested", operation, path });
   const request: RequestRecord = { ...fields, context: actor.context, at: event.at, tick: event.tick };
+  const openKey = keys.openRequest(actor.space.id, change);
   return ledger.transact({
     spaces: [actor.space],
     actors: [actor],
-    reads: [keys.openRequest(change)],
+    reads: [openKey],
     run(transaction) {
-      const earlier = transaction.get(keys.openRequest(change));
+      const earlier = transaction.get(openKey);
       transaction.journal(actor.space, actor, [{ ...event, approvalId: earlier ?? id }]);
       if (earlier) return earlier;
-      transaction.put(actor.space, { key: keys.openRequest(change), value: id });
-      transaction.putRecord(actor.space, keys.request(id), request);
+      replaceRequest(transaction, undefined, request);
       for (const content of contents)
         for (const row of blobRows(blobsOfRequest(request), content)) transaction.put(actor.space, row);
       return id;
@@ -40,8 +62,9 @@ export function addRequest(
   });
 }
 
-export function findRequest(ledger: Ledger, id: string): Promise<RequestRecord | undefined> {
-  return ledger.record(keys.request(id));
+export async function findRequest(ledger: Ledger, id: string): Promise<RequestRecord | undefined> {
+  const [pointer] = await ledger.engine.get([keys.askerOfRequest(id)]);
+  return pointer && ledger.record(keys.request(pointer.value as SpaceId, id));
 }
 
 /** One of the request's contents, or its diff. `corrupt` if it is gone. */
@@ -50,17 +73,47 @@ export async function readRequestPiece(ledger: Ledger, request: RequestRecord, p
   return bytes as Uint8Array;
 }
 
-export async function allRequests(ledger: Ledger): Promise<RequestRecord[]> {
-  return (await ledger.rows(keys.requests)).map((row) => parseRecord<RequestRecord>(row.value));
+async function* requestsAt(ledger: Ledger, rowKeys: readonly string[]): AsyncGenerator<RequestRecord> {
+  for (const batch of chunksOf(rowKeys, REQUESTS_PER_GET))
+    for (const row of await ledger.engine.get(batch)) if (row) yield parseRecord(row.value);
 }
 
-export async function openRequests(ledger: Ledger): Promise<RequestRecord[]> {
-  const records: RequestRecord[] = [];
-  for (const links of chunksOf(await ledger.rows(keys.openRequests), REQUESTS_PER_GET)) {
-    for (const row of await ledger.engine.get(links.map((link) => keys.request(link.value))))
-      if (row) records.push(parseRecord(row.value));
+/** What the ids of the party's spaces start with, as far as they may hold a request. */
+async function* askersWithin(ledger: Ledger, party: Party): AsyncGenerator<string> {
+  const { tenantId, userId } = party;
+  yield userId ? actorSpaceOf(party) : spacePrefix("actor", tenantId ? [tenantId] : []);
+  if (tenantId || !userId) return;
+  // One pointer is enough to show that the user has asked in a tenant.
+  const list = keys.requestsOfUser(userId);
+  for (const range = prefixRange(list); ;) {
+    const [pointer] = await ledger.engine.scan({ ...range, limit: 1 });
+    if (!pointer) return;
+    yield pointer.value;
+    range.from = prefixRange(list + pointer.value).to;
   }
-  return records;
+}
+
+/** The requests in the spaces whose ids start with the prefix, in no order. */
+export async function* requestsUnder(
+  ledger: Ledger,
+  idPrefix: string,
+  onlyOpen = false,
+): AsyncGenerator<RequestRecord> {
+  const keyOf = ({ key, value }: Row): string => keys.request(spaceOfRow(key), value);
+  for await (const rows of ledger.pages((onlyOpen ? keys.openRequests : keys.requests)(idPrefix), { firstPage: 100 }))
+    yield* onlyOpen ? requestsAt(ledger, rows.map(keyOf)) : rows.map(({ value }) => parseRecord<RequestRecord>(value));
+}
+
+/** The requests that the party made, in no order. It reads nobody else's. A party without ids is everyone. */
+export async function* requestsOf(ledger: Ledger, party: Party, onlyOpen = false): AsyncGenerator<RequestRecord> {
+  for await (const idPrefix of askersWithin(ledger, party)) yield* requestsUnder(ledger, idPrefix, onlyOpen);
+}
+
+/** The requests, open or not, that have a step in this space. */
+export async function* requestsToChange(ledger: Ledger, space: SpaceId): AsyncGenerator<RequestRecord> {
+  const list = keys.requestsToChange(space);
+  const keyOf = ({ key, value }: Row): string => keys.request(value as SpaceId, key.slice(list.length));
+  for await (const rows of ledger.pages(list)) yield* requestsAt(ledger, rows.map(keyOf));
 }
 
 export interface Revision {
@@ -80,7 +133,7 @@ export function reviseRequest(
 ): Promise<RequestRecord | undefined> {
   const actor = askerOf(request);
   const { space } = actor;
-  const rowKey = keys.request(request.id);
+  const rowKey = keyOfRequest(request);
   const tick = ledger.nextTick();
   return ledger.transact({
     spaces: [space],
@@ -91,10 +144,9 @@ export function reviseRequest(
       const revision = current && revise(current, transaction.now);
       if (!current || !revision) return current;
       const { next, event } = revision;
-      transaction.putRecord(space, rowKey, next);
+      replaceRequest(transaction, current, next);
       if (event) transaction.journal(space, actor, [{ ...event, at: transaction.now, tick }]);
       if (isOpen(next) || !isOpen(current)) return next;
-      transaction.delete(space, keys.openRequest(current.change));
       // The diff stays, as the record of what was decided.
       const contents = current.steps.flatMap(({ piece }) => (piece && piece.hash !== current.diff.hash ? piece : []));
       for (const key of contents.flatMap((piece) => blobKeys(blobsOfRequest(current), piece)))
@@ -111,23 +163,23 @@ export async function attachTicket(
   ticket: string,
 ): Promise<string | undefined> {
   const { space } = askerOf(request);
-  const setTicket = (holderId: string, holds: boolean): Promise<string | undefined> =>
-    ledger.transact({
-      spaces: [space],
-      reads: [keys.request(holderId), keys.ticket(ticket)],
-      run(transaction) {
-        const holder = transaction.record<RequestRecord>(keys.request(holderId));
-        if (!holder) return undefined;
-        const earlierId = transaction.record<string>(keys.ticket(ticket));
-        const tickets = [...holder.tickets.filter((other) => other !== ticket), ...(holds ? [ticket] : [])];
-        transaction.putRecord(space, keys.request(holderId), { ...holder, tickets });
-        if (holds) transaction.putRecord(space, keys.ticket(ticket), holderId);
-        return earlierId === holderId ? undefined : earlierId;
-      },
-    });
-  const earlierId = await setTicket(request.id, true);
+  const [rowKey, ticketKey] = [keyOfRequest(request), keys.ticket(ticket)];
+  const without = ({ tickets }: RequestRecord): string[] => tickets.filter((other) => other !== ticket);
+  const earlierId = await ledger.transact({
+    spaces: [space],
+    reads: [rowKey, ticketKey],
+    run(transaction) {
+      const holder = transaction.record<RequestRecord>(rowKey);
+      if (!holder) return undefined;
+      const holderId = transaction.record<string>(ticketKey);
+      transaction.putRecord(space, rowKey, { ...holder, tickets: [...without(holder), ticket] });
+      transaction.putRecord(space, ticketKey, holder.id);
+      return holderId === holder.id ? undefined : holderId;
+    },
+  });
   // A request's tickets are removed and copied with it, so the earlier holder must let go of this one.
-  if (earlierId) await setTicket(earlierId, false);
+  const earlier = earlierId && (await findRequest(ledger, earlierId));
+  if (earlier) await reviseRequest(ledger, earlier, (current) => ({ next: { ...current, tickets: without(current) } }));
   return earlierId;
 }
 
@@ -135,9 +187,18 @@ export function requestIdFor(ledger: Ledger, ticket: string): Promise<string | u
   return ledger.record(keys.ticket(ticket));
 }
 
-/** Removes a request without a trace, content and diff included. */
+/** Removes a request without a trace. Its contents and diff go first, so that a rerun finds what is left. */
 export async function forgetRequest(ledger: Ledger, request: RequestRecord): Promise<void> {
-  const blobs = (await ledger.rows(blobsOfRequest(request))).map((row) => row.key);
-  const links = [...request.tickets.map(keys.ticket), ...(isOpen(request) ? [keys.openRequest(request.change)] : [])];
-  await deleteRows(ledger, askerOf(request).space, [...links, ...blobs, keys.request(request.id)]);
+  const { space } = askerOf(request);
+  const rowKey = keyOfRequest(request);
+  const blobs = (await ledger.rows(blobsOfRequest(request))).map(({ key }) => key);
+  await deleteRows(ledger, space, blobs);
+  await ledger.transact({
+    spaces: [space],
+    reads: [rowKey, ...request.tickets.map(keys.ticket)],
+    run(transaction) {
+      const current = transaction.record<RequestRecord>(rowKey);
+      if (current) replaceRequest(transaction, current, undefined);
+    },
+  });
 }

@@ -2,10 +2,11 @@ import { chunksOf } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
 import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
-import type { Row } from "../../engines/engine.ts";
+import { inChunks } from "../../core/streams.ts";
 import { deleteRows, ROWS_PER_COMMIT } from "../commit/deleting.ts";
-import { FAMILIES } from "../format/families.ts";
-import { keys, type PagePlace, parsePagePlace } from "../format/keys.ts";
+import { reindexPage } from "../commit/page-index.ts";
+import { FAMILIES, type Family } from "../format/families.ts";
+import { keys, type PagePlace } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
 import {
   type JournalEvent,
@@ -17,10 +18,13 @@ import {
 } from "../format/records.ts";
 import { cursorAt, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
-import { runRecords } from "../rows/runs.ts";
-import { Actor, runKey, type Space, SYSTEM_SPACE } from "../space.ts";
+import { keysOfRun, runsUnder } from "../rows/runs.ts";
+import { type Space, SYSTEM_SPACE } from "../space.ts";
 
 export const ERASED = "[erased]";
+
+/** Each may have a few dozen pointers, which are rewritten with it. */
+const PAGES_PER_COMMIT = 200;
 
 /** How to tell a party in the record. */
 export interface Erased {
@@ -41,23 +45,17 @@ function names(context: Context | undefined, erased: Erased): boolean {
   return erased.owns(context) || isNamed(erased, context?.operator, context);
 }
 
-function runLinkOf(space: SpaceId, place: PagePlace, { context }: Page): string[] {
-  return context ? [keys.runLink(runKey(context.runId), space, place)] : [];
-}
-
 /** Removes a space with its journal. Its own row goes last, so a rerun finds whatever an interruption left. */
 async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
   const { id } = space;
   await using contest = ledger.contest(id);
   do {
     const seen = cursorAt((await ledger.state(id))?.heads);
-    for (const family of FAMILIES.toReversed()) {
-      for await (const rows of ledger.pages(family.range(id))) {
-        const withLinks = ({ key, value }: Row): string[] =>
-          family.name === "pages"
-            ? [...runLinkOf(id, parsePagePlace(key), parseRecord<PageRecord>(value).page), key]
-            : [key];
-        await deleteRows(ledger, space, rows.flatMap(withLinks), { holding: true });
+    for (const family of FAMILIES.toReversed() as Family[]) {
+      for await (const rows of ledger.pages(family.range(id), { firstPage: 64 })) {
+        // A row goes after its pointers, since only the row tells what they are.
+        const rowKeys = rows.flatMap((row) => [...(family.pointers?.(id, row) ?? []), row].map(({ key }) => key));
+        await deleteRows(ledger, space, rowKeys, { holding: true });
       }
     }
     const dropped = await ledger.transact({
@@ -113,7 +111,7 @@ export async function pagesNaming(ledger: Ledger, erased: Erased): Promise<Map<S
 /** A rewritten page keeps its first digest, so the chain holds, and a new page vouches for what it says now. */
 async function redactPages(ledger: Ledger, space: Space, places: readonly PagePlace[], erased: Erased): Promise<void> {
   const keyOf = ({ lane, seq }: PagePlace): string => keys.page(space.id, lane, seq);
-  for (const batch of chunksOf(places, ROWS_PER_COMMIT)) {
+  for (const batch of chunksOf(places, PAGES_PER_COMMIT)) {
     await ledger.transact({
       spaces: [space],
       reads: batch.map(keyOf),
@@ -125,11 +123,8 @@ async function redactPages(ledger: Ledger, space: Space, places: readonly PagePl
           if (!record || !page) continue;
           const digest = record.digest ?? sha256(JSON.stringify(record.page));
           transaction.putRecord(space, keyOf(place), { hash: record.hash, digest, page } satisfies PageRecord);
-          if (page.erased) for (const link of runLinkOf(space.id, place, record.page)) transaction.delete(space, link);
+          reindexPage(transaction, space, { space: space.id, ...place, page: record.page }, page);
           redacted[nameOfPage(place)] = sha256(JSON.stringify(page));
-          // The lane's next page must get a link of its own, even if it is by the same actor.
-          if (page.erased && transaction.peekHead(space, place.lane)?.seq === place.seq)
-            transaction.updateHead(space, { actor: undefined }, place.lane);
         }
         transaction.journal(space, undefined, [ledger.withTime({ action: "erase", redacted })]);
       },
@@ -137,14 +132,10 @@ async function redactPages(ledger: Ledger, space: Space, places: readonly PagePl
   }
 }
 
-async function runRowsOf(ledger: Ledger, erased: Erased): Promise<string[]> {
-  const rowKeys: string[] = [];
-  for await (const { context, rowKey } of runRecords(ledger)) {
-    if (!names(context, erased)) continue;
-    const actors = [false, true].map((admin) => new Actor(context, admin));
-    rowKeys.push(...actors.map((actor) => keys.runMark(actor.run, actor.fingerprint)), rowKey);
-  }
-  return rowKeys;
+/** It reads every run, because no index leads to those that the party made as an operator. */
+async function dropRuns(ledger: Ledger, erased: Erased): Promise<void> {
+  for await (const runs of inChunks(runsUnder(ledger), ROWS_PER_COMMIT))
+    await deleteRows(ledger, SYSTEM_SPACE, runs.filter(({ context }) => names(context, erased)).flatMap(keysOfRun));
 }
 
 /** Removes the party's own spaces, and their name from these pages of other chains. */
@@ -166,8 +157,12 @@ export async function eraseParty(
   }
   const intents = await ledger.rows(keys.allIntents());
   const ownIntents = intents.filter((row) => erased.owns(parseRecord<{ context: Context }>(row.value).context));
-  const runRows = await runRowsOf(ledger, erased);
-  await deleteRows(ledger, SYSTEM_SPACE, [...ownIntents.map((row) => row.key), ...runRows]);
+  await deleteRows(
+    ledger,
+    SYSTEM_SPACE,
+    ownIntents.map((row) => row.key),
+  );
+  await dropRuns(ledger, erased);
   ledger.cache.clear();
   await ledger.engine.scrub?.();
 }

@@ -8,14 +8,14 @@ import { type Action, isoTime } from "../../ledger/format/records.ts";
 import { isOpen, type RequestRecord, type RequestStatus } from "../../ledger/format/request-record.ts";
 import { momentOf } from "../../ledger/journal/order.ts";
 import {
-  allRequests,
   attachTicket,
   findRequest,
-  openRequests,
   readRequestPiece,
   requestIdFor,
+  requestsOf,
   reviseRequest,
 } from "../../ledger/rows/requests.ts";
+import { belongsTo, PARTY_FIELDS } from "../../ledger/space.ts";
 import { applySteps } from "../gate/apply.ts";
 import type { PlannedStep } from "../gate/plan.ts";
 import { type Setup, View } from "../gate/view.ts";
@@ -101,28 +101,24 @@ export class Approvals {
     if (status !== undefined && status !== "all" && !Object.hasOwn(ALREADY, status)) {
       throw invalidArgument(`status is "all" or one of: ${Object.keys(ALREADY).join(", ")}.`);
     }
-    const records =
-      status === undefined || status === "pending"
-        ? await openRequests(this.#setup.ledger)
-        : await allRequests(this.#setup.ledger);
-    const wanted = records
+    for (const field of PARTY_FIELDS) if (query[field] !== undefined) checkString(field, query[field]);
+    const onlyOpen = status === undefined || (status !== "all" && isOpen({ status }));
+    const wanted = (await Array.fromAsync(requestsOf(this.#setup.ledger, query, onlyOpen)))
       .filter((record) => status === undefined || status === "all" || record.status === status)
-      .filter(({ context }) =>
-        (["tenantId", "userId"] as const).every(
-          (field) => query[field] === undefined || query[field] === context[field],
-        ),
-      )
+      .filter(({ context }) => belongsTo(context, query))
       .sort((a, b) => momentOf(a) - momentOf(b));
-    const requests: ApprovalRequest[] = [];
-    for (const record of wanted) {
+    return Array.fromAsync(this.describeEach(wanted));
+  }
+
+  /** @internal It leaves out those that have been erased since they were read. */
+  async *describeEach(records: Iterable<RequestRecord>): AsyncGenerator<ApprovalRequest> {
+    for (const record of records) {
       try {
-        requests.push(await this.#describe(record));
+        yield await this.#describe(record);
       } catch (error) {
-        // It was erased after it was listed.
         if (!hasCode(error, "not_found")) throw error;
       }
     }
-    return requests;
   }
 
   async get(id: string): Promise<ApprovalRequest> {

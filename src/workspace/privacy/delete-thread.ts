@@ -3,8 +3,7 @@ import { checkFlag, checkOptions } from "../../core/arguments.ts";
 import { chunksOf } from "../../core/concurrency.ts";
 import { type Context, identityOf } from "../../core/context.ts";
 import { ROOT } from "../../core/path.ts";
-import type { SpaceId } from "../../ledger/format/names.ts";
-import { allRequests, forgetRequest } from "../../ledger/rows/requests.ts";
+import { forgetRequest, requestsToChange } from "../../ledger/rows/requests.ts";
 import { forgetThreadReads } from "../../ledger/rows/thread-reads.ts";
 import type { Space } from "../../ledger/space.ts";
 import { ofDeletedFiles, pruneHistory } from "../../ledger/upkeep/retention.ts";
@@ -62,9 +61,8 @@ export async function deleteThread(
     const heads = await Promise.all(spaces.map(({ id }) => ledger.state(id)));
     return { files: heads.reduce((sum, head) => sum + (head?.items ?? 0), 0), ...left };
   }
-  const ids = new Set<SpaceId>(spaces.map(({ id }) => id));
-  for (const request of await allRequests(ledger))
-    if (request.steps.some((step) => ids.has(step.space))) await forgetRequest(ledger, request);
+  for (const { id } of spaces)
+    for await (const request of requestsToChange(ledger, id)) await forgetRequest(ledger, request);
   let files = 0;
   for (const space of spaces) {
     for (const batch of chunksOf(await setup.indexes.paths.entries(space.id, ROOT), FILES_PER_COMMIT)) {

@@ -5,7 +5,7 @@ import { type Context, placeholdersIn } from "../../core/context.ts";
 import { asSegment, type Path, segmentsOf } from "../../core/path.ts";
 import { isoTime } from "../../ledger/format/records.ts";
 import type { RequestRecord } from "../../ledger/format/request-record.ts";
-import { allRequests, forgetRequest, type Revision, reviseRequest } from "../../ledger/rows/requests.ts";
+import { forgetRequest, type Revision, requestsOf, reviseRequest } from "../../ledger/rows/requests.ts";
 import { PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import { ERASED, type Erased, eraseParty, isNamed, pagesNaming } from "../../ledger/upkeep/erasure.ts";
 import type { Setup } from "../gate/view.ts";
@@ -87,7 +87,7 @@ export async function erase(setup: Setup, who: Party, options: EraseOptions): Pr
     ownsPath: (path, asker) => routes.some((route) => isBeneathOwnRoot(route, path, asker, subject)),
     spaces: new Set(own.map(({ id }) => id)),
   };
-  const requests = await allRequests(ledger);
+  const requests = await Array.fromAsync(requestsOf(ledger, {}));
   // A request to change one of their files holds that file's text in its diff.
   const isOwn = ({ context, steps }: RequestRecord): boolean =>
     subject.owns(context) || steps.some(({ space }) => erased.spaces.has(space));

@@ -5,7 +5,7 @@ import { choicesOf } from "../../backends/choice.ts";
 import type { Route } from "../../backends/composite.ts";
 import { type Context, identityOf, parseContext, watched } from "../../core/context.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
-import { runRecords, spacesUsedBy } from "../../ledger/rows/runs.ts";
+import { runsUnder, spacesUsedBy } from "../../ledger/rows/runs.ts";
 import type { Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
 import type { Subject } from "./subject.ts";
@@ -85,10 +85,11 @@ export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
     const listed = await Promise.all(byIds.map((one) => one.callersWith?.(ids) ?? []));
     for (const context of [ids, ...listed.flat()]) followers[index]?.(context, true);
   }
-  for await (const { context } of runRecords(setup.ledger)) {
+  for await (const run of runsUnder(setup.ledger)) {
+    const { context } = run;
     const isOwn = subject.owns(context);
     if (isOwn && context.threadId !== undefined) leads.threads.add(context.threadId);
-    if (isOwn) for (const space of await spacesUsedBy(setup.ledger, context)) leads.used.add(space);
+    if (isOwn) for (const space of await spacesUsedBy(setup.ledger, [run])) leads.used.add(space);
     // That an operator looked under some id does not show that there is such a user.
     if (isOwn || (subject.excludes(context) && context.operator === undefined))
       for (const follow of followers) follow(context, isOwn);
