@@ -1,5 +1,5 @@
 // Every index is a copy of some of a space's items. This keeps all of them current, with any process's writes.
-import { changedKeys, isLevel, type Span } from "../ledger/feed.ts";
+import { changedKeys, currentState, isLevel, type Span } from "../ledger/feed.ts";
 import type { SpaceId } from "../ledger/format/names.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import { type StatedSpace, statesOf } from "../ledger/rows/spaces.ts";
@@ -41,7 +41,7 @@ export async function follow<Value>(
   if (changed?.length === 0 && updated === known?.value)
     return isLevel(known as Span, state) ? (known as Copy<Value>) : { value: updated as Value, from: state, to: state };
   const value = updated ?? (await reader.load());
-  return { value, from: state, to: await ledger.state(space) };
+  return { value, from: state, to: await currentState(ledger, space) };
 }
 
 /** Makes copies of values that were just loaded together, from spaces that are in order and near each other. */

@@ -1,9 +1,9 @@
 // What has changed in a space since its items were read. indexes/follower.ts keeps copies current with it.
-import { laneRange, parsePagePlace } from "./format/keys.ts";
+import { FIRST_LANE, keys, laneRange, parsePagePlace } from "./format/keys.ts";
 import type { SpaceId } from "./format/names.ts";
-import { type PageRecord, parseRecord } from "./format/records.ts";
+import { type PageRecord, parseRecord, type SpaceRecord } from "./format/records.ts";
 import type { Ledger } from "./ledger.ts";
-import type { SpaceState } from "./state.ts";
+import { type SpaceState, stateOf } from "./state.ts";
 
 /**
  * When a copy of a space's items was read. Reading takes time, so the copy shows every change up to `from`, and may
@@ -15,6 +15,19 @@ export interface Span {
   from: SpaceState;
   /** The state after the last row was read. Nothing if the space was gone by then. */
   to: SpaceState | undefined;
+}
+
+/**
+ * The state of a space that holds items. Every search starts here, so where commits run one at a time, and spaces
+ * therefore mostly have one lane, it tries a get before the scan, which costs two to four times as much.
+ */
+export async function currentState(ledger: Ledger, space: SpaceId): Promise<SpaceState | undefined> {
+  if (ledger.engine.singleWriter) {
+    const [head, row] = await ledger.engine.get([keys.head(space, FIRST_LANE), keys.space(space)]);
+    const record = parseRecord<SpaceRecord>(row?.value);
+    if (head && record?.lanes === 1 && !record.copying) return stateOf([head]);
+  }
+  return ledger.state(space);
 }
 
 /** Whether the copy shows exactly this state. */

@@ -1,6 +1,7 @@
 import type { CacheSection } from "../../core/cache.ts";
 import { chunksOf, KeyedQueue, Pacer } from "../../core/concurrency.ts";
 import { ancestorsOf, type Path, ROOT } from "../../core/path.ts";
+import { currentState } from "../../ledger/feed.ts";
 import type { SpaceId } from "../../ledger/format/names.ts";
 import { type Literals, signatureFilter } from "../../ledger/format/signature.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
@@ -53,7 +54,7 @@ export class PathIndexes {
   }
 
   async #current(space: SpaceId, directory: Path, withSignatures: boolean): Promise<PathIndex | undefined> {
-    const state = await this.#ledger.state(space);
+    const state = await currentState(this.#ledger, space);
     if (!state) return undefined;
     const known = this.#covering(space, directory, withSignatures);
     if (ifCurrent(known, { space, state })) return known?.value;

@@ -8,6 +8,7 @@ import { tryDecode, UTF8 } from "../../core/text.ts";
 import { savedSegmentsOf } from "../../indexes/words/keyed-index.ts";
 import type { Term } from "../../indexes/words/terms.ts";
 import type { Listing, Reading, Source, VisibleDocs } from "../../indexes/words/visible-docs.ts";
+import { currentState } from "../../ledger/feed.ts";
 import { isPathKey } from "../../ledger/format/names.ts";
 import type { Ledger } from "../../ledger/ledger.ts";
 import { hasExpiredItems } from "../../ledger/rows/expiry.ts";
@@ -139,7 +140,7 @@ export async function visibleBeneath(
   const { volume } = reach;
   const [name, space] = [indexName(volume), volume.space.id];
   const scan = new Scan(view, from, undefined, options);
-  const state = volume.traits.inStore ? await ledger.state(space) : undefined;
+  const state = volume.traits.inStore ? await currentState(ledger, space) : undefined;
   const build = (docs: FileDoc[], carried?: Source<FileDoc>["carried"]) => {
     const saved = state && ledger.durable ? savedSegmentsOf(ledger, space, state.items, volume.encoding) : undefined;
     return words.build(name, { ...sourceOf(ledger, volume, docs, options.signal), carried, saved }, terms);
