@@ -90,7 +90,7 @@ describeServer("s3", (url) => {
         .map(({ Key }) => Key.slice(prefix.length))
         .sort();
     const workspace = await workspaceOn({ bucket: Bucket, prefix, clientOptions: optionsFor(endpoint), ...options });
-    return { files: workspace.as(), prefix, put, keys, proxy, onNext };
+    return { workspace, files: workspace.as(), prefix, put, keys, proxy, onNext };
   }
 
   test("files are plain objects, and a change by someone else becomes a version", async () => {
@@ -276,6 +276,15 @@ describeServer("s3", (url) => {
     proxy.requests.length = 0;
     expect((await files.grep("quokkafjord")).matches).toMatchObject([{ path: "/f7" }]);
     expect(proxy.requests.length).toBeLessThan(6);
+  });
+
+  test("an erasure makes the process forget what it had learnt of the objects", async () => {
+    const { workspace, files, proxy } = await setUp(Object.fromEntries(times(30, (n) => [`f${n}`, `note ${n}`])));
+    await files.grep("quokkafjord");
+    await workspace.erase({ userId: "someone else" });
+    proxy.requests.length = 0;
+    await files.grep("quokkafjord");
+    expect(proxy.requests.length).toBeGreaterThan(30);
   });
 
   test("tenants with look-alike ids stay apart, and erasing one empties only its prefix", async () => {

@@ -52,7 +52,7 @@ export function* slicesOf(text: string): Generator<string> {
 /** One word of a query, in each spelling that counts as that word. */
 export type Term = readonly { text: string; weight: number }[];
 
-/** What an English word may be a form of. Wrong guesses, such as "runn", are harmless: no text holds them. */
+/** What an English word may be a form of. Wrong stems, such as "runn", are harmless: no text holds them. */
 function stemsOf(word: string): string[] {
   if (/i(?:es|ed)$/.test(word)) return [`${word.slice(0, -3)}y`, word.slice(0, -1)];
   if (/(?:ss|x|z|ch|sh)es$/.test(word)) return [word.slice(0, -2), word.slice(0, -1)];
