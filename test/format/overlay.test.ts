@@ -13,14 +13,22 @@ test("an overlay reads like an engine that took its commits, and leaves its base
       const [base, model] = [memoryEngine(), memoryEngine()];
       const rows = stored.map((key) => ({ key, value: "stored" }));
       for (const engine of [base, model]) await engine.commit({ checks: [], puts: rows, deletes: [] });
-      const overlay = new RowOverlay(base);
-      for (const target of [overlay, model]) {
+      const overlay = new RowOverlay();
+      const [reader, writer] = [overlay.over(base), overlay.writerOver(base, 1)];
+      for (const target of [writer, model]) {
         await target.commit({ checks: [], puts: put.map((key) => ({ key, value: "put" })), deletes: [] });
         await target.commit({ checks: [], puts: [], deletes: deleted });
       }
-      expect(await overlay.scan(range)).toEqual(await model.scan(range));
-      expect(await overlay.get([...stored, ...put])).toEqual(await model.get([...stored, ...put]));
+      async function expectSame(actual, expected) {
+        expect(await actual.scan(range)).toEqual(await expected.scan(range));
+        expect(await actual.get([...stored, ...put])).toEqual(await expected.get([...stored, ...put]));
+      }
+      for (const view of [reader, writer]) await expectSame(view, model);
+      await expectSame(overlay.writerOver(base, 2), base);
+      await overlay.drop(1);
+      await expectSame(reader, base);
       expect(await base.get(stored)).toEqual(rows);
+      overlay.close();
     }),
     { numRuns: 500 },
   ));

@@ -2,7 +2,7 @@ import { CairnError } from "../../core/errors.ts";
 import type { Engine } from "../../engines/engine.ts";
 
 /** The engine with every way to write to it closed. */
-export function refusingWrites(engine: Engine): Engine {
+export function refusingWrites(engine: Omit<Engine, "commit">): Engine {
   const { name, durable, singleWriter, hostPaths = [] } = engine;
   const hint = "The store was opened with readOnly, and this needs to write to it.";
   return {

@@ -1,11 +1,11 @@
-// A store that is opened with readOnly cannot be migrated, so the migration runs into memory, over the store's rows.
+// A store that is opened with readOnly cannot be migrated, so the migration runs into an overlay of the store's rows.
 // Processes of 0.1.0 may go on writing meanwhile, and another may migrate the store. So before a space's row or heads are
 // read, the space is migrated again if it has changed, and a copy or a check of it sees it as of one moment.
 import { KeyedQueue } from "../../core/concurrency.ts";
 import type { Engine } from "../../engines/engine.ts";
 import { isHeadRow, keys, spaceOfRow } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
-import { keyOf, RowOverlay } from "./overlay.ts";
+import { type Reader, RowOverlay } from "./overlay.ts";
 import { paced } from "./rows.ts";
 import { migrateSpace, needsMigration } from "./space.ts";
 import { isSpaceRow, spaceRowsAcross } from "./space-rows.ts";
@@ -13,21 +13,27 @@ import { forEachSpace, oldSpaces } from "./store.ts";
 
 interface Previewed {
   /** The stored row and head that it was made from. */
-  basis: string;
-  rowKeys: string[];
+  basis: string | undefined;
+  /** Names its changes in the overlay. */
+  author: number;
 }
 
 class Preview {
-  readonly overlay: RowOverlay;
+  /** The store's rows under the overlay. A read waits while a space is migrated, so that it sees none half done. */
+  readonly rows: Reader;
+  readonly overlay = new RowOverlay();
   readonly #engine: Engine;
+  readonly #paced: Reader;
   readonly #spaces = new Map<SpaceId, Previewed>();
   readonly #turns = new KeyedQueue();
-  readonly #paced;
+  readonly #underWay = new Set<Promise<void>>();
 
   constructor(engine: Engine) {
     this.#engine = engine;
     this.#paced = paced(engine);
-    this.overlay = new RowOverlay(engine);
+    this.rows = this.overlay.over(engine, () =>
+      this.#underWay.size > 0 ? Promise.allSettled(this.#underWay) : undefined,
+    );
   }
 
   async refresh(spaces: readonly SpaceId[]): Promise<void> {
@@ -44,26 +50,30 @@ class Preview {
       );
   }
 
-  /** The new rows replace the old ones at once, so that no reader sees the space half migrated. */
   async #redo(space: SpaceId, basis: string | undefined): Promise<void> {
-    if (basis === this.#spaces.get(space)?.basis) return;
-    const draft = new RowOverlay(this.#paced);
-    await migrateSpace(draft, space);
-    const { changes } = this.overlay;
-    for (const key of this.#spaces.get(space)?.rowKeys ?? []) changes.delete(key);
-    const rowKeys = Array.from(draft.changes.values(), keyOf);
-    for (const change of draft.changes.values()) changes.set(keyOf(change), change);
-    // A damaged space gives no rows, and a space that has been migrated meanwhile needs none.
-    if (basis === undefined && rowKeys.length === 0) this.#spaces.delete(space);
-    else this.#spaces.set(space, { basis: basis ?? "", rowKeys });
+    const previewed = this.#spaces.getOrInsertComputed(space, () => ({ basis: undefined, author: this.#spaces.size }));
+    if (basis === previewed.basis) return;
+    // No row has this value, so after a failure the next read tries again.
+    previewed.basis = "unfinished";
+    const work = this.overlay
+      .drop(previewed.author)
+      .then(() => migrateSpace(this.overlay.writerOver(this.#paced, previewed.author), space));
+    this.#underWay.add(work);
+    await work.finally(() => this.#underWay.delete(work));
+    previewed.basis = basis;
   }
 }
 
 /** The store as it would be once migrated. Nothing is written to it. */
-export async function previewMigration(engine: Engine): Promise<Engine> {
+export async function previewMigration(engine: Engine): Promise<Omit<Engine, "commit">> {
   const preview = new Preview(engine);
-  const { overlay } = preview;
-  for await (const spaces of oldSpaces(engine)) await preview.refresh(spaces);
+  const { overlay, rows: reader } = preview;
+  try {
+    for await (const spaces of oldSpaces(engine)) await preview.refresh(spaces);
+  } catch (error) {
+    overlay.close();
+    throw error;
+  }
   const { name, durable, singleWriter, hostPaths = [] } = engine;
   return {
     name,
@@ -74,19 +84,18 @@ export async function previewMigration(engine: Engine): Promise<Engine> {
     async get(rowKeys, options) {
       const spaces = new Set(rowKeys.filter((key) => isSpaceRow(key) || isHeadRow(key)).map(spaceOfRow));
       if (spaces.size > 0) await preview.refresh([...spaces]);
-      return overlay.get(rowKeys, options);
+      return reader.get(rowKeys, options);
     },
 
     async scan(scan) {
-      const rows = await overlay.scan(scan);
+      const rows = await reader.scan(scan);
       if (!isSpaceRow(scan.from) && !isHeadRow(scan.from)) return rows;
-      for await (const page of spaceRowsAcross(overlay, scan, rows))
+      for await (const page of spaceRowsAcross(reader, scan, rows))
         await preview.refresh(page.map(({ key }) => spaceOfRow(key)));
-      return overlay.scan(scan);
+      return reader.scan(scan);
     },
 
     ...(engine.getLinked && { getLinked: engine.getLinked.bind(engine) }),
-    commit: (commit) => overlay.commit(commit),
-    close: () => engine.close(),
+    close: () => engine.close().finally(() => overlay.close()),
   };
 }
