@@ -55,6 +55,8 @@ export interface Backend {
   readonly description: string | undefined;
   /** Where the files are, as far as that is known without a context. Routes clash if one's starts with another's. */
   readonly place?: string | undefined;
+  /** Two different ids never fill a placeholder of `place` with the same name. An export then need not look at other callers. */
+  readonly keepsIdsApart?: boolean | undefined;
   readonly shell?: NativeShell | undefined;
   /** Callers with these ids whose places exist, though they may never have run. Only where they can be listed. */
   callersWith?(ids: Context): Promise<Context[]>;

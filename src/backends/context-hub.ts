@@ -51,6 +51,7 @@ function ownClient(options: ClientConfig | undefined): HubClient {
 /** Text files in an agent repository of LangSmith's Context Hub. */
 export class ContextHubBackend extends PlainBackend {
   readonly place: string;
+  readonly keepsIdsApart = true;
   protected readonly kind = "context-hub";
   protected readonly lifetime = "Text files in a shared repository. They last, and people can open and change them.";
   readonly #repo: string;

@@ -49,6 +49,7 @@ function parsePrefix(raw: unknown = ""): string {
 /** Plain objects in an S3 bucket, or on any server that has S3's conditional writes. */
 export class S3Backend extends PlainBackend {
   readonly place: string;
+  readonly keepsIdsApart = true;
   protected readonly kind = "s3";
   protected readonly lifetime = "Objects in cloud storage. They last, and people can open and change them.";
   readonly #bucket: Bucket;

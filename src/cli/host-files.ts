@@ -21,7 +21,11 @@ export function checkNoLink(folder: string): void {
 }
 
 /** Whole or not at all: an interruption leaves what was there. */
-export async function writeHostFile(file: string, pieces: Iterable<string | Uint8Array>, mode?: number): Promise<void> {
+export async function writeHostFile(
+  file: string,
+  pieces: Iterable<string | Uint8Array> | AsyncIterable<string>,
+  mode?: number,
+): Promise<void> {
   const draft = join(dirname(file), `.cairnfs-${randomUUID()}`);
   const kept = mode ?? lstatSync(file, { throwIfNoEntry: false })?.mode;
   try {

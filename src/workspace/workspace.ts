@@ -18,7 +18,7 @@ import { compileRules, type Rules } from "./gate/rules.ts";
 import { type Setup, View } from "./gate/view.ts";
 import { type DeleteThreadOptions, deleteThread, type ThreadReceipt } from "./privacy/delete-thread.ts";
 import { type EraseOptions, type ErasureReceipt, erase } from "./privacy/erase.ts";
-import { exportParty, type PartyExport } from "./privacy/export.ts";
+import { exportParty, type PartyExport, type StreamedExport, streamParty } from "./privacy/export.ts";
 import type { PartyOptions } from "./privacy/subject.ts";
 import { type Explanation, explain } from "./runs/explain.ts";
 import { reconcile } from "./runs/reconcile.ts";
@@ -99,6 +99,11 @@ export class Workspace {
   /** A party's own files with their history, their journal entries and their requests. */
   export(who: Party, options: PartyOptions = {}): Promise<PartyExport> {
     return exportParty(this.#setup, who, options);
+  }
+
+  /** The same for a party of any size: its lists are fetched as they are read. */
+  exportStream(who: Party, options: PartyOptions = {}): Promise<StreamedExport> {
+    return streamParty(this.#setup, who, options);
   }
 
   /** Removes what `export` gives, for good. Shared files stay, and `verify` still passes. A rerun is safe. */

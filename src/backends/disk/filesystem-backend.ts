@@ -32,6 +32,7 @@ interface DiskLocation extends PlainLocation {
 /** Plain files in a real folder. Nothing outside it can be reached, by `..` or by a link. */
 export class FilesystemBackend extends PlainBackend {
   readonly place: string;
+  readonly keepsIdsApart = true;
   protected readonly kind = "disk";
   protected readonly lifetime: string = "Real files on disk. They last, and people can open and change them.";
   readonly #rootDir: string;

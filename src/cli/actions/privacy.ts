@@ -3,10 +3,10 @@ import { PRIVATE_MODES } from "../../core/modes.ts";
 import type { Party } from "../../ledger/space.ts";
 import type { Retention } from "../../ledger/upkeep/retention.ts";
 import type { ErasedPlace, ErasureReceipt } from "../../workspace/privacy/erase.ts";
-import type { PartyExport } from "../../workspace/privacy/export.ts";
 import type { LeftPlace, RoutedPlace } from "../../workspace/privacy/holdings.ts";
 import type { Place } from "../../workspace/privacy/subject.ts";
-import { counted, jsonPieces, namespaceText, parseNamespace, someOf, whoOf } from "../format.ts";
+import { type ExportCounts, ExportJson } from "../export-json.ts";
+import { counted, namespaceText, parseNamespace, someOf, whoOf } from "../format.ts";
 import { checkVacant, writeHostFile } from "../host-files.ts";
 import type { Invocation } from "../invocation.ts";
 import type { Line } from "../terminal.ts";
@@ -44,11 +44,8 @@ function leftLines(left: readonly LeftPlace[] = []): string[] {
   return [heading, ...left.map((place) => `  ${placeText(place)}  ${contentsOf(place)}. ${place.cause}`)];
 }
 
-function summaryOf({ files, journal, approvals }: PartyExport) {
-  const counts = { files: files.length, journalEntries: journal.length, requests: approvals.length };
-  const text = `${counted(files.length, "file")} with history, ${counted(journal.length, "journal record")} and ${counted(approvals.length, "request")}`;
-  return { counts, text, isEmpty: Object.values(counts).every((count) => count === 0) };
-}
+const summaryOf = ({ files, journalEntries, requests }: ExportCounts): string =>
+  `${counted(files, "file")} with history, ${counted(journalEntries, "journal record")} and ${counted(requests, "request")}`;
 
 const nothingHeld = (party: Party): string => `Nothing is held about ${whoOf({ ...party })}. Check the spelling.`;
 
@@ -60,17 +57,23 @@ export async function exportParty(
   const party = namedParty(call);
   if (output) checkVacant(output, overwrite);
   const { workspace } = await call.open();
-  const held = await call.terminal.progress("Exporting", () =>
-    workspace.export(party, { also: also?.map(parsePlace) }),
+  const held = await call.terminal.progress("Looking", () =>
+    workspace.exportStream(party, { also: also?.map(parsePlace) }),
   );
-  const { counts, text, isEmpty } = summaryOf(held);
-  // An entry under a name that the store does not know would be something held about them.
-  await call.record("export", isEmpty ? {} : { ...party });
-  if (isEmpty && !held.left) await call.remark(nothingHeld(party));
+  const json = new ExportJson(held);
+  const { counts } = json;
+  const isEmpty = (): boolean => Object.values(counts).every((count) => count === 0);
   for (const line of leftLines(held.left)) await call.remark(line);
-  if (!output) return call.terminal.printJson(jsonPieces(held));
-  await writeHostFile(output, jsonPieces(held), PRIVATE_MODES.file);
-  await call.show({ output, ...counts, left: held.left }, () => [`Wrote ${text} to ${output}.`]);
+  try {
+    if (!output) await call.terminal.printJson(json);
+    else await call.terminal.progress("Exporting", () => writeHostFile(output, json, PRIVATE_MODES.file));
+  } finally {
+    // An entry under a name that the store does not know would be something held about them.
+    await call.record("export", isEmpty() ? {} : { ...party });
+  }
+  if (isEmpty() && !held.left) await call.remark(nothingHeld(party));
+  if (output)
+    await call.show({ output, ...counts, left: held.left }, () => [`Wrote ${summaryOf(counts)} to ${output}.`]);
 }
 
 function receiptLines(party: Party, receipt: ErasureReceipt): Line[] {

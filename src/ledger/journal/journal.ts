@@ -159,6 +159,11 @@ async function* pagesOfRuns(ledger: Ledger, runs: AsyncIterable<StoredRun>): Asy
   }
 }
 
+/** Oldest first. */
+export async function allEntriesOfRuns(ledger: Ledger, runs: AsyncIterable<StoredRun>): Promise<JournalEntry[]> {
+  return (await allInOrder(eventsOnEach(pagesOfRuns(ledger, runs)))).map(entryOf);
+}
+
 /** The entries of runs that come oldest first, in bounded memory. Each run's are in order. */
 export async function* entriesOfRuns(ledger: Ledger, runs: AsyncIterable<StoredRun>): AsyncGenerator<JournalEntry> {
   for await (const batch of inOrderByWindows(eventsOnEach(pagesOfRuns(ledger, runs)))) yield* batch.map(entryOf);

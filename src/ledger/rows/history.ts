@@ -82,21 +82,25 @@ export async function historyOf(
 ): Promise<HistoryEntry[]> {
   const history: HistoryEntry[] = [];
   const versions = versionsOf(ledger, { space, key }, Math.min(limit, PAGES_PER_GET));
-  for await (const { version, action, at, content, page, event } of versions) {
-    const { from, fromVersion, to, approvalId, by, reason, revertOf, mode } = event ?? {};
-    const details = Object.entries({ from, fromVersion, to, approvalId, by, reason, revertOf, mode });
-    history.push({
-      version,
-      action,
-      at: isoTime(at),
-      context: page?.context ?? {},
-      size: content?.size ?? 0,
-      deleted: !content,
-      ...Object.fromEntries(details.filter(([, value]) => value)),
-    });
+  for await (const made of versions) {
+    history.push(historyEntryOf(made));
     if (history.length >= limit) break;
   }
   return history;
+}
+
+export function historyEntryOf({ version, action, at, content, page, event }: MadeVersion): HistoryEntry {
+  const { from, fromVersion, to, approvalId, by, reason, revertOf, mode } = event ?? {};
+  const details = Object.entries({ from, fromVersion, to, approvalId, by, reason, revertOf, mode });
+  return {
+    version,
+    action,
+    at: isoTime(at),
+    context: page?.context ?? {},
+    size: content?.size ?? 0,
+    deleted: !content,
+    ...Object.fromEntries(details.filter(([, value]) => value)),
+  };
 }
 
 export function versionRecord(

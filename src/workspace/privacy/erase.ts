@@ -81,7 +81,7 @@ export async function erase(setup: Setup, who: Party, options: EraseOptions): Pr
   const dryRun = checkFlag("dryRun", options.dryRun);
   const { ledger, routes } = setup;
   const subject = partySubject(who, options);
-  const { own, left, threads } = await holdingsOf(setup, subject);
+  const { own, left, threads } = await holdingsOf(setup, subject, { everySpace: true });
   const erased: Erased = {
     owns: subject.owns,
     ownsPath: (path, asker) => routes.some((route) => isBeneathOwnRoot(route, path, asker, subject)),

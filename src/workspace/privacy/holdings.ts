@@ -1,17 +1,21 @@
 import type { Volume } from "../../backends/backend.ts";
-import { Pacer } from "../../core/concurrency.ts";
+import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { describeEach, spacesOwnedBy, spacesUnder } from "../../ledger/rows/owned-spaces.ts";
 import { describeSpaces, type SpaceSummary } from "../../ledger/rows/spaces.ts";
 import type { Setup } from "../gate/view.ts";
-import { leadsOf } from "./leads.ts";
+import { type Leads, leadsOf } from "./leads.ts";
 import { type Known, type LeftReason, Ownership } from "./ownership.ts";
-import type { Place, Subject } from "./subject.ts";
+import { type Place, type Subject, statedJournals } from "./subject.ts";
 
 const CAUSES: Record<LeftReason, string> = {
   shared: "Someone else uses it too.",
   unsure: "Nothing records or states that it is theirs alone.",
   outside: "Its files are outside the store, where this call does not go.",
 };
+
+const SCANS_AT_ONCE = 32;
 
 export interface RoutedPlace extends Place {
   /** The route that leads there, if one of this workspace's does. */
@@ -23,7 +27,7 @@ export interface LeftPlace extends RoutedPlace {
   /** How many current files the store knows of there. */
   files: number;
   reason: LeftReason;
-  /** For people. */
+  /** The reason, in words for people. */
   cause: string;
 }
 
@@ -46,9 +50,37 @@ export function leftPlace({ place, head }: Pick<Holding, "place" | "head">, reas
   return { ...place, files: head?.items ?? 0, reason, cause: CAUSES[reason] };
 }
 
-/** The places that are the subject's, and those that may be. */
-export async function holdingsOf(setup: Setup, subject: Subject): Promise<Holdings> {
-  await setup.ledger.flush();
+/** Every space that `Ownership` can have a verdict on: by a statement, a route, use, its record, or its labels. */
+async function candidatesOf(
+  ledger: Ledger,
+  subject: Subject,
+  leads: Leads,
+  ownership: Ownership,
+): Promise<Set<SpaceId>> {
+  const { field, ids, stated } = subject;
+  const found = new Set([...stated, ...leads.own.keys(), ...leads.used, ...(await spacesOwnedBy(ledger, field, ids))]);
+  const { tenantId = "", userId } = ids;
+  const byIds = userId === undefined ? [[tenantId]] : [...new Set([tenantId, ""])].map((tenant) => [tenant, userId]);
+  const parties =
+    field === "threadId" ? [] : [...byIds, ...statedJournals(subject).map((id) => parseSpaceId(id).namespace)];
+  const scans = [
+    ...parties.flatMap((labels) => (["thread", "actor"] as const).map((kind) => ({ kind, labels }))),
+    ...ownership.basePatterns.map((labels) => ({ kind: "store" as const, labels })),
+  ];
+  for (const batch of chunksOf(scans, SCANS_AT_ONCE)) {
+    const spaces = await Promise.all(batch.map(({ kind, labels }) => spacesUnder(ledger, kind, labels)));
+    for (const id of spaces.flat()) found.add(id);
+  }
+  return found;
+}
+
+/**
+ * The places that are the subject's, and those that may be.
+ * With `everySpace` it looks at each space of the store, and so does not depend on the pointers to them.
+ */
+export async function holdingsOf(setup: Setup, subject: Subject, { everySpace = false } = {}): Promise<Holdings> {
+  const { ledger } = setup;
+  await ledger.flush();
   const leads = await leadsOf(setup, subject);
   const ownership = new Ownership(setup, subject, leads);
   const holdings: Holdings = { own: [], left: [], threads: [...leads.threads].sort() };
@@ -64,7 +96,10 @@ export async function holdingsOf(setup: Setup, subject: Subject): Promise<Holdin
     else if (verdict) holdings.left.push(leftPlace({ place, head }, verdict));
     if (pacer.due) await pacer.rest();
   };
-  for await (const head of describeSpaces(setup.ledger)) {
+  const spaces = everySpace
+    ? describeSpaces(ledger)
+    : describeEach(ledger, await candidatesOf(ledger, subject, leads, ownership));
+  for await (const head of spaces) {
     unseen.delete(head.id);
     await consider({ id: head.id, head });
   }

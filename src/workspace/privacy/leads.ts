@@ -1,14 +1,17 @@
 // Where the routes lead: for the callers that the journal knows, and for any caller at all.
 
 import type { Backend, Volume } from "../../backends/backend.ts";
-import { choicesOf } from "../../backends/choice.ts";
+import { choicesOf, chosenOf } from "../../backends/choice.ts";
 import type { Route } from "../../backends/composite.ts";
 import { type Context, identityOf, parseContext, watched } from "../../core/context.ts";
+import { inChunks } from "../../core/streams.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
-import { runsUnder, spacesUsedBy } from "../../ledger/rows/runs.ts";
+import type { Ledger } from "../../ledger/ledger.ts";
+import { runsOf, runsUnder, type StoredRun, spacesUsedBy } from "../../ledger/rows/runs.ts";
 import type { Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
-import type { Subject } from "./subject.ts";
+import { callersLedTo } from "./callers.ts";
+import { type Subject, statedJournals } from "./subject.ts";
 
 /** A route, opened for the subject. */
 export interface Lead {
@@ -19,8 +22,8 @@ export interface Lead {
 
 export interface Leads {
   own: Map<SpaceId, Lead[]>;
-  /** Where someone else has been led. */
-  others: Set<SpaceId>;
+  /** Whether a route leads there in the context of a run that someone else has made. */
+  isAnotherLedTo(space: SpaceId): Promise<boolean>;
   /** Where the subject's runs have journal pages, whatever the routes were then. */
   used: Set<SpaceId>;
   /** The threads that the subject has run in. */
@@ -32,6 +35,8 @@ export interface Pattern {
   labels: string[];
   owner: Owner;
 }
+
+const RUNS_AT_ONCE = 256;
 
 export const ANY = "any-7d0c41be96a35f28";
 
@@ -55,44 +60,68 @@ function tryOpen(
   }
 }
 
-/** Opens a route once for all the contexts that have the same fields, and agree in those that it reads. */
-function followerOf(setup: Setup, route: Route, leads: Leads): (context: Context, isOwn: boolean) => void {
-  const used = new Set<string>();
-  const seen = new Set<string>();
-  const nameOf = (context: Context, isOwn: boolean): string =>
-    JSON.stringify([isOwn, Object.keys(context), ...[...used].map((field) => context[field])]);
-  return (context, isOwn) => {
-    if (seen.has(nameOf(context, isOwn))) return;
-    const volume = tryOpen(setup, route, context, used);
-    seen.add(nameOf(context, isOwn));
-    if (!volume || volume.traits.perThread) return;
-    const { id } = volume.space;
-    if (isOwn) leads.own.getOrInsert(id, []).push({ route, context, volume });
-    else leads.others.add(id);
+/** Follows every route for a context. It opens a route once for all the contexts that agree in what the route reads. */
+function follower(setup: Setup, arrive: (lead: Lead) => void): (context: Context, only?: Route) => void {
+  const routes = setup.routes.map((route) => ({ route, used: new Set<string>(), seen: new Set<string>() }));
+  return (context, only) => {
+    for (const { route, used, seen } of routes) {
+      const name = (): string => JSON.stringify([Object.keys(context), ...[...used].map((field) => context[field])]);
+      if ((only && route !== only) || seen.has(name())) continue;
+      const volume = tryOpen(setup, route, context, used);
+      seen.add(name());
+      if (volume && !volume.traits.perThread) arrive({ route, context, volume });
+    }
   };
 }
 
-/** Where the routes lead the subject, and everyone else, in the context of every run that was made. */
+/** The subject's runs. Those under its own ids come first, oldest first. */
+export async function* ownRuns(ledger: Ledger, subject: Subject): AsyncGenerator<StoredRun> {
+  for (const runs of [runsOf(ledger, subject.ids), ...statedJournals(subject).map((id) => runsUnder(ledger, id))])
+    for await (const run of runs) if (subject.owns(run.context)) yield run;
+}
+
+/** It reads the runs of those whom a route can lead to the space, and everyone's if a route does not tell who they are. */
+function othersLookup(setup: Setup, subject: Subject, own: Leads["own"]): Leads["isAnotherLedTo"] {
+  const reached = new Set<SpaceId>();
+  const follow = follower(setup, ({ volume }) => reached.add(volume.space.id));
+  const followed = new Set<string>();
+  return async (space) => {
+    const [lead] = own.get(space) ?? [];
+    const arrival = lead && { backend: chosenOf(lead.route.backend, lead.context), context: lead.context };
+    for (const backend of setup.routes.flatMap((route) => choicesOf(route.backend))) {
+      const callers = callersLedTo(backend, space, arrival);
+      const name = JSON.stringify(callers);
+      if (callers === "nobody" || reached.has(space) || followed.has(name) || followed.has("{}")) continue;
+      followed.add(name);
+      for await (const { context } of name === "{}" ? runsUnder(setup.ledger) : runsOf(setup.ledger, callers)) {
+        // That an operator looked under some id does not show that there is such a user.
+        if (subject.excludes(context) && !subject.owns(context) && context.operator === undefined) follow(context);
+      }
+    }
+    return reached.has(space);
+  };
+}
+
+/** Where the routes lead the subject, by its ids alone and in the context of every run that it has made. */
 export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
-  const leads: Leads = { own: new Map(), others: new Set(), used: new Set(), threads: new Set() };
-  const followers = setup.routes.map((route) => followerOf(setup, route, leads));
+  const own: Leads["own"] = new Map();
+  const leads: Leads = { own, isAnotherLedTo: othersLookup(setup, subject, own), used: new Set(), threads: new Set() };
+  const follow = follower(setup, (lead) => own.getOrInsert(lead.volume.space.id, []).push(lead));
   const ids = parseContext(subject.ids);
-  for (const [index, { backend }] of setup.routes.entries()) {
+  for (const route of setup.routes) {
     // Only a folder that has all the ids in its name is sure to be the subject's, whatever its other names are.
-    const byIds = choicesOf(backend).filter(({ place = "" }) =>
+    const byIds = choicesOf(route.backend).filter(({ place = "" }) =>
       Object.keys(ids).every((field) => place.includes(`{${field}}`)),
     );
     const listed = await Promise.all(byIds.map((one) => one.callersWith?.(ids) ?? []));
-    for (const context of [ids, ...listed.flat()]) followers[index]?.(context, true);
+    for (const context of [ids, ...listed.flat()]) follow(context, route);
   }
-  for await (const run of runsUnder(setup.ledger)) {
-    const { context } = run;
-    const isOwn = subject.owns(context);
-    if (isOwn && context.threadId !== undefined) leads.threads.add(context.threadId);
-    if (isOwn) for (const space of await spacesUsedBy(setup.ledger, [run])) leads.used.add(space);
-    // That an operator looked under some id does not show that there is such a user.
-    if (isOwn || (subject.excludes(context) && context.operator === undefined))
-      for (const follow of followers) follow(context, isOwn);
+  for await (const runs of inChunks(ownRuns(setup.ledger, subject), RUNS_AT_ONCE)) {
+    for (const { context } of runs) {
+      if (context.threadId !== undefined) leads.threads.add(context.threadId);
+      follow(context);
+    }
+    for (const space of await spacesUsedBy(setup.ledger, runs)) leads.used.add(space);
   }
   return leads;
 }

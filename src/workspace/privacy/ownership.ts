@@ -19,7 +19,7 @@ export interface Known {
   head: SpaceSummary | undefined;
 }
 
-/** Nothing: the place is plainly not theirs. */
+/** It is `undefined` if the place is plainly not theirs. */
 type Verdict = "own" | LeftReason | undefined;
 
 /**
@@ -100,6 +100,12 @@ export class Ownership {
     this.#bases.push({ labels, claim, hasFixedLabel: labels.some((label) => !variable.includes(label)) });
   }
 
+  /** The namespaces that routes give to the subject, where an absent label stands for any. Each comes once. */
+  get basePatterns(): (string | undefined)[][] {
+    const patterns = this.#bases.map(({ labels }) => labels.map((label) => (label.includes(ANY) ? undefined : label)));
+    return [...new Map(patterns.map((pattern) => [JSON.stringify(pattern), pattern])).values()];
+  }
+
   /** Ask about a namespace before those beneath it. */
   async verdictOn(known: Known): Promise<Verdict> {
     const { kind, namespace } = parseSpaceId(known.id);
@@ -125,10 +131,10 @@ export class Ownership {
     const base = kind === "store" ? this.#baseOf(namespace) : undefined;
     const byRoutes = leads.map(({ volume }) => claimOf(volume.space.owner, this.#subject));
     const claims = [...byRoutes, isOthersByRecord ? undefined : this.#claimByRecord(known)];
-    if (base && leads.length === 0 && !isOthersByRecord) claims.push(this.#claimByBase(known, namespace, base));
+    if (base && leads.length === 0 && !isOthersByRecord) claims.push(await this.#claimByBase(known, namespace, base));
     if (!claims.some(Boolean)) return undefined;
 
-    const isShared = isOthersByRecord || byRoutes.includes(undefined) || this.#leads.others.has(known.id);
+    const isShared = isOthersByRecord || byRoutes.includes(undefined) || (await this.#leads.isAnotherLedTo(known.id));
     const author = isShared ? "other" : await otherAuthorOf(this.#setup.ledger, known.id, this.#subject);
     // Whoever was led to a place that is under all of the subject's ids had those ids too.
     const owners = [known.head?.owner, ...leads.map(({ volume }) => volume.space.owner)];
@@ -145,7 +151,7 @@ export class Ownership {
     return kind === "mirror" && leads.length === 0 ? "outside" : "own";
   }
 
-  /** It holds even if the route that made the record is gone, or is not in this workspace. */
+  /** The claim that the space's own record supports, even if the route that made it is not in this workspace. */
   #claimByRecord({ id, head }: Known): Claim | undefined {
     const { field, ids } = this.#subject;
     const isNamedBy = (owner: Owner = {}): boolean => owner[field] === ids[field] && !differ(owner, ids);
@@ -157,18 +163,24 @@ export class Ownership {
     return byUse ?? (isStray || isNamedBy(head?.owner) || isNamedBy(head?.guessedOwner) ? "weak" : undefined);
   }
 
-  /** The nearest, and of those the firmest. */
+  /** The nearest base that the namespace lies under. Among equally near ones, a firm one wins. */
   #baseOf(namespace: string[]): Base | undefined {
     const rank = ({ labels, claim }: Base): number => labels.length * 2 + Number(claim === "firm");
     return this.#bases.filter(({ labels }) => isUnder(namespace, labels)).sort((a, b) => rank(b) - rank(a))[0];
   }
 
-  #claimByBase({ head }: Known, namespace: string[], { labels, claim, hasFixedLabel }: Base): Claim | undefined {
+  async #claimByBase(
+    { head }: Known,
+    namespace: string[],
+    { labels, claim, hasFixedLabel }: Base,
+  ): Promise<Claim | undefined> {
     if (labels.length === namespace.length) return claim;
     // Some route has led there, so the space's own record speaks for it.
     if (head?.owner) return undefined;
     const between = namespace.map((_, length) => spaceId("store", namespace.slice(0, length))).slice(labels.length);
-    return hasFixedLabel && !between.some((id) => this.#left.has(id) || this.#leads.others.has(id)) ? claim : "weak";
+    if (!hasFixedLabel) return "weak";
+    for (const id of between) if (this.#left.has(id) || (await this.#leads.isAnotherLedTo(id))) return "weak";
+    return claim;
   }
 
   /** Whether a route could give this namespace, or one between it and its base, to someone else. */

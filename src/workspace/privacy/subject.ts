@@ -1,7 +1,7 @@
 import { checkOptions } from "../../core/arguments.ts";
 import { type Context, parseContext } from "../../core/context.ts";
 import { invalidArgument } from "../../core/errors.ts";
-import { type SpaceId, type SpaceKind, spaceId } from "../../ledger/format/names.ts";
+import { isActorSpace, parseSpaceId, type SpaceId, type SpaceKind, spaceId } from "../../ledger/format/names.ts";
 import { Actor, belongsTo, differ, type Owner, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import { checkNamespace } from "../../store/item.ts";
 
@@ -25,7 +25,7 @@ export interface Subject {
   /** What the caller said is theirs. */
   stated: ReadonlySet<SpaceId>;
   owns(context: Context | undefined): boolean;
-  /** Plainly someone else. A context that lacks an id is neither this nor the subject's own. */
+  /** Whether the context is plainly someone else's. One that lacks an id is neither that nor the subject's own. */
   excludes(context: Context): boolean;
 }
 
@@ -60,6 +60,14 @@ export function partySubject(who: Party, { also }: PartyOptions): Subject {
       (belongsTo(context, ids) || (stated.size > 0 && stated.has(new Actor(context).space.id))),
     excludes: (context) => differ(context, ids),
   };
+}
+
+/** The journals that were stated to be the party's, and that its ids do not cover anyway. */
+export function statedJournals({ stated, ids }: Subject): SpaceId[] {
+  return [...stated].filter((id) => {
+    const [tenantId, userId] = parseSpaceId(id).namespace;
+    return isActorSpace(id) && !belongsTo({ tenantId, userId }, ids);
+  });
 }
 
 export function threadSubject({ tenantId, userId, threadId }: Context): Subject {
