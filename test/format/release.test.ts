@@ -1,9 +1,11 @@
 // Stores, a backup and an export that cairnfs 0.1.0 wrote. release/write-samples.ts had it write them.
+
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { copyStore, importExport } from "cairnfs/import";
 import { expect, test, vi } from "vitest";
 import { failure, textOf } from "../../src/testing/fixtures.ts";
+import { expectSearchesAgree, expectSoundPointers } from "../support/pointers.ts";
 import { scratchFolder } from "../support/scratch.ts";
 import { readSample } from "./release/dumps.ts";
 import { ANN, AUDITOR, clock, embed, HOUR_MS, LARGE_TEXT, OTHER_ANN, WRITTEN_AT, ZHANG } from "./release/scenario.ts";
@@ -25,6 +27,12 @@ describeSamples((_, load) => {
     const workspace = await open();
     await expectWhole(workspace, answers);
     expect(await workspace.verify({ head: answers.earlierHead })).toEqual(SOUND);
+  });
+
+  test("its journal, runs and requests are indexed, and no row of their old kinds is left", async () => {
+    const workspace = await (await load()).open();
+    await expectSoundPointers(workspace.store);
+    await expectSearchesAgree(workspace);
   });
 
   test("opened with readOnly, it gives the same answers and is not written to", async () => {

@@ -26,7 +26,7 @@ export const ERASED = "[erased]";
 /** Each may have a few dozen pointers, which are rewritten with it. */
 const PAGES_PER_COMMIT = 200;
 
-/** How to tell a party in the record. */
+/** Recognises the party that is being erased. */
 export interface Erased {
   /** Whether it is a context of the party's. */
   owns(context: Context | undefined): boolean;
@@ -40,7 +40,7 @@ export function isNamed(erased: Erased, name: string | undefined, context: Conte
   return name !== undefined && erased.owns({ tenantId: context?.tenantId, userId: name });
 }
 
-/** Also what the user did as an operator, in someone else's name. */
+/** Whether the context is the party's, or has the user as the operator who acted in someone else's name. */
 function names(context: Context | undefined, erased: Erased): boolean {
   return erased.owns(context) || isNamed(erased, context?.operator, context);
 }
@@ -80,7 +80,7 @@ async function idsOf(ledger: Ledger, space: SpaceId): Promise<string[]> {
 /** The page without the party, or nothing if it never named them. */
 function redact(page: Page, erased: Erased): Page | undefined {
   if (names(page.context, erased)) {
-    // What stays is what vouches for the content of shared files.
+    // Only the fields that `verify` needs to check shared files stay.
     const events = page.events.map(({ action, at, tick, space, key, version, hash }) =>
       space ? { action, at, tick } : { action, at, tick, key, version, hash },
     );

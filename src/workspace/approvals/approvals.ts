@@ -29,7 +29,7 @@ export interface ApprovalRequest {
   path: string;
   /** Every file that it would change. */
   paths: string[];
-  /** Of an edit. */
+  /** For an edit: how many places it would replace. */
   occurrences?: number;
   /** A unified diff of the whole change. */
   diff: string;
@@ -61,7 +61,7 @@ const ALREADY: Record<RequestStatus, string> = {
   stale: "is stale, because the file changed while it waited",
 };
 
-/** How the journal tells that a request came to a status. That it was applied, the change's own entries tell. */
+/** The entry that is journalled when a request reaches a status. An applied one shows in the change's own entries. */
 const JOURNALLED: Partial<Record<RequestStatus, Action>> = {
   pending: "requested",
   approved: "approved",
@@ -110,7 +110,7 @@ export class Approvals {
     return Array.fromAsync(this.describeEach(wanted));
   }
 
-  /** @internal It leaves out those that have been erased since they were read. */
+  /** @internal It leaves out the requests that have been erased since they were read. */
   async *describeEach(records: Iterable<RequestRecord>): AsyncGenerator<ApprovalRequest> {
     for (const record of records) {
       try {
@@ -179,7 +179,7 @@ export class Approvals {
     return request;
   }
 
-  /** An erasure takes all of a request's pieces, and a decision its contents, so a missing one need not be damage. */
+  /** Content that is missing need not be damage: an erasure removes all of a request, and a decision all but its diff. */
   async #whileKept<T>(request: RequestRecord, reading: Promise<T>): Promise<T> {
     try {
       return await reading;
@@ -207,7 +207,7 @@ export class Approvals {
     };
   }
 
-  /** An append that another gets ahead of goes behind that one. */
+  /** If another append to the file lands first, an approved append is planned again to follow it. */
   async #apply(view: View, request: RequestRecord, planned: PlannedStep[]): Promise<void> {
     const { id: approvalId, decision: { by, reason } = {} } = request;
     const backoff = new Backoff();

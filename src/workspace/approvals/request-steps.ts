@@ -47,7 +47,7 @@ async function hasOnlyGrown(view: View, { space, ifVersion }: StoredStep, { key,
   return Boolean(first?.event?.created || first?.page?.erased);
 }
 
-/** Each is pinned to the version that is there now. `conflict` if the request no longer fits. */
+/** The steps that have not been made, each pinned to the current version. `conflict` if the request no longer fits. */
 async function remainingSteps(view: View, request: RequestRecord): Promise<PlannedStep[]> {
   const remaining: PlannedStep[] = [];
   for (const stored of request.steps) {

@@ -25,7 +25,7 @@ function authorOf({ context, admin, erased, forOthers, events }: Page, subject: 
   return isRouted && !admin ? "namesake" : "unnamed";
 }
 
-/** The one that speaks most against the subject. */
+/** Of all who have changed the space, the kind of author that speaks most against its being the subject's. */
 export async function otherAuthorOf(ledger: Ledger, space: SpaceId, subject: Subject): Promise<OtherAuthor> {
   let rank = 0;
   for await (const { record } of pagesOfSpace(ledger, space)) {

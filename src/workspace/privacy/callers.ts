@@ -16,7 +16,7 @@ export interface Arrival {
   context: Context;
 }
 
-const ANYONE: Callers = {};
+export const ANYONE: Callers = {};
 
 const beforePlaceholders = (template: string): string =>
   template.slice(0, template.indexOf(`{${placeholdersIn(template)[0]}}`) >>> 0);

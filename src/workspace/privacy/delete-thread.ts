@@ -66,7 +66,7 @@ export async function deleteThread(
   let files = 0;
   for (const space of spaces) {
     for (const batch of chunksOf(await setup.indexes.paths.entries(space.id, ROOT), FILES_PER_COMMIT)) {
-      // As an expiry, so that files whose time is already up go too.
+      // The action is an expiry, so that files whose time is already up go too.
       await ledger.commit(
         actor,
         batch.map(({ key }) => ({ space, key, action: "expire", content: null })),

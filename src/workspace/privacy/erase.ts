@@ -56,7 +56,7 @@ function isBeneathOwnRoot({ template, shape }: Route, path: string, asker: Conte
   });
 }
 
-/** Someone else's request without the user as its operator or decider, or nothing if it never named them. */
+/** Takes the user's name, as operator or decider, from someone else's request. Nothing if it never named them. */
 function withoutUser(request: RequestRecord, erased: Erased): Revision | undefined {
   const { context, decision } = request;
   const [operated, decided] = [context.operator, decision?.by].map((name) => isNamed(erased, name, context));
@@ -81,7 +81,7 @@ export async function erase(setup: Setup, who: Party, options: EraseOptions): Pr
   const dryRun = checkFlag("dryRun", options.dryRun);
   const { ledger, routes } = setup;
   const subject = partySubject(who, options);
-  const { own, left, threads } = await holdingsOf(setup, subject, { everySpace: true });
+  const { own, left, threads } = await holdingsOf(setup, subject, { exhaustive: true });
   const erased: Erased = {
     owns: subject.owns,
     ownsPath: (path, asker) => routes.some((route) => isBeneathOwnRoot(route, path, asker, subject)),

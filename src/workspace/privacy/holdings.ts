@@ -76,12 +76,12 @@ async function candidatesOf(
 
 /**
  * The places that are the subject's, and those that may be.
- * With `everySpace` it looks at each space of the store, and so does not depend on the pointers to them.
+ * If `exhaustive`, it looks at every space and at every run, and so depends on no index and on no route's template.
  */
-export async function holdingsOf(setup: Setup, subject: Subject, { everySpace = false } = {}): Promise<Holdings> {
+export async function holdingsOf(setup: Setup, subject: Subject, { exhaustive = false } = {}): Promise<Holdings> {
   const { ledger } = setup;
   await ledger.flush();
-  const leads = await leadsOf(setup, subject);
+  const leads = await leadsOf(setup, subject, exhaustive);
   const ownership = new Ownership(setup, subject, leads);
   const holdings: Holdings = { own: [], left: [], threads: [...leads.threads].sort() };
   const unseen = new Set([...leads.own.keys()].filter((id) => parseSpaceId(id).kind === "mirror"));
@@ -96,7 +96,7 @@ export async function holdingsOf(setup: Setup, subject: Subject, { everySpace = 
     else if (verdict) holdings.left.push(leftPlace({ place, head }, verdict));
     if (pacer.due) await pacer.rest();
   };
-  const spaces = everySpace
+  const spaces = exhaustive
     ? describeSpaces(ledger)
     : describeEach(ledger, await candidatesOf(ledger, subject, leads, ownership));
   for await (const head of spaces) {

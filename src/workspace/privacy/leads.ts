@@ -10,7 +10,7 @@ import type { Ledger } from "../../ledger/ledger.ts";
 import { runsOf, runsUnder, type StoredRun, spacesUsedBy } from "../../ledger/rows/runs.ts";
 import type { Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
-import { callersLedTo } from "./callers.ts";
+import { ANYONE, callersLedTo } from "./callers.ts";
 import { type Subject, statedJournals } from "./subject.ts";
 
 /** A route, opened for the subject. */
@@ -81,19 +81,20 @@ export async function* ownRuns(ledger: Ledger, subject: Subject): AsyncGenerator
 }
 
 /** It reads the runs of those whom a route can lead to the space, and everyone's if a route does not tell who they are. */
-function othersLookup(setup: Setup, subject: Subject, own: Leads["own"]): Leads["isAnotherLedTo"] {
+function othersLookup(setup: Setup, subject: Subject, own: Leads["own"], exhaustive: boolean): Leads["isAnotherLedTo"] {
   const reached = new Set<SpaceId>();
   const follow = follower(setup, ({ volume }) => reached.add(volume.space.id));
   const followed = new Set<string>();
+  const everyone = JSON.stringify(ANYONE);
   return async (space) => {
     const [lead] = own.get(space) ?? [];
     const arrival = lead && { backend: chosenOf(lead.route.backend, lead.context), context: lead.context };
     for (const backend of setup.routes.flatMap((route) => choicesOf(route.backend))) {
-      const callers = callersLedTo(backend, space, arrival);
+      const callers = exhaustive ? ANYONE : callersLedTo(backend, space, arrival);
       const name = JSON.stringify(callers);
-      if (callers === "nobody" || reached.has(space) || followed.has(name) || followed.has("{}")) continue;
+      if (callers === "nobody" || reached.has(space) || followed.has(name) || followed.has(everyone)) continue;
       followed.add(name);
-      for await (const { context } of name === "{}" ? runsUnder(setup.ledger) : runsOf(setup.ledger, callers)) {
+      for await (const { context } of name === everyone ? runsUnder(setup.ledger) : runsOf(setup.ledger, callers)) {
         // That an operator looked under some id does not show that there is such a user.
         if (subject.excludes(context) && !subject.owns(context) && context.operator === undefined) follow(context);
       }
@@ -103,9 +104,14 @@ function othersLookup(setup: Setup, subject: Subject, own: Leads["own"]): Leads[
 }
 
 /** Where the routes lead the subject, by its ids alone and in the context of every run that it has made. */
-export async function leadsOf(setup: Setup, subject: Subject): Promise<Leads> {
+export async function leadsOf(setup: Setup, subject: Subject, exhaustive: boolean): Promise<Leads> {
   const own: Leads["own"] = new Map();
-  const leads: Leads = { own, isAnotherLedTo: othersLookup(setup, subject, own), used: new Set(), threads: new Set() };
+  const leads: Leads = {
+    own,
+    isAnotherLedTo: othersLookup(setup, subject, own, exhaustive),
+    used: new Set(),
+    threads: new Set(),
+  };
   const follow = follower(setup, (lead) => own.getOrInsert(lead.volume.space.id, []).push(lead));
   const ids = parseContext(subject.ids);
   for (const route of setup.routes) {
