@@ -6,6 +6,7 @@ import type { Attributes, ChangeAction, Details, ItemRecord } from "../ledger/fo
 import type { Literals } from "../ledger/format/signature.ts";
 import type { Ledger } from "../ledger/ledger.ts";
 import type { Actor, Space } from "../ledger/space.ts";
+import type { Excerpt, PageRequest } from "../text/paging.ts";
 import type { KeptBytes } from "./kept-bytes.ts";
 import type { PlainFiles } from "./mirror/plain.ts";
 
@@ -138,6 +139,10 @@ export interface OpenFile extends FileState {
   mayBeStale?: boolean | undefined;
 }
 
+export interface PageOfFile extends Pick<FileState, "key" | "item"> {
+  bytes: Uint8Array | Excerpt;
+}
+
 /** A file as the source of a move or a copy. */
 export interface Source extends Pick<FileState, "key" | "item"> {
   bytes: Uint8Array | KeptBytes;
@@ -264,6 +269,11 @@ export abstract class Volume {
   abstract inspect<T>(files: readonly Candidate[], judge: Judge<T>): Promise<Verdict<T>[]>;
   /** Unless it is `inStore`, its files change one at a time. */
   abstract commit(actor: Actor, steps: readonly PlannedStep[]): Promise<Versions>;
+
+  /** As `read`, but it may give only the lines that hold the page. */
+  readPage(path: Path, _page: PageRequest): Promise<PageOfFile | undefined> {
+    return this.read(path);
+  }
 
   /** As `read`, but it may name the bytes and not fetch them. `listed` is what a walk has just said of the file. */
   source(path: Path, _listed?: FileState): Promise<Source | undefined> {

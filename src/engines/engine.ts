@@ -37,14 +37,17 @@ export interface Scan extends Range, ReadOptions {
 export interface Link {
   /** A string field at the top of the value. */
   field: string;
+  /** If the value has an object under this name, `field` is read from that. An engine that ignores it costs a read. */
+  within?: string | undefined;
   prefix: string;
   suffix: string;
 }
 
 /** The id that a link's field holds. A damaged value has none, and whoever parses the row reports the damage. */
-export function linkedIdIn(value: string, field: string): string | undefined {
+export function linkedIdIn(value: string, { field, within }: Link): string | undefined {
   try {
-    const id: unknown = JSON.parse(value)[field];
+    const record = JSON.parse(value);
+    const id: unknown = ((within && record[within]) || record)[field];
     return typeof id === "string" ? id : undefined;
   } catch {
     return undefined;

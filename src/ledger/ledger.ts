@@ -8,6 +8,7 @@ import { Guesses } from "./commit/guesses.ts";
 import { Lanes } from "./commit/lanes.ts";
 import { CommitQueue } from "./commit/queue.ts";
 import { Contest, Referee } from "./commit/right-of-way.ts";
+import { PACK_VERSIONS, packAfterAppend } from "./content/packing.ts";
 import { ContentReader } from "./content/reader.ts";
 import { keys, spaceOfRow } from "./format/keys.ts";
 import type { SpaceId } from "./format/names.ts";
@@ -198,14 +199,22 @@ export class Ledger {
       actors: [actor],
       bytes,
       sharesPages: true,
-      run: (transaction) => applyChanges(transaction, actor, changes, tick),
+      run: (transaction) => applyChanges({ transaction, contents: this.contents, actor, tick }, changes),
     };
   }
 
   /** Gives the new versions, and `undefined` for the deletion of what was not there. */
   async commit(actor: Actor | undefined, changes: readonly Change[]): Promise<(number | undefined)[]> {
     if (changes.length === 0) return [];
-    const job = this.changeJob(actor, changes);
+    const versions = await this.#commitMakingRoom(this.changeJob(actor, changes));
+    for (const [index, { space, key, append }] of changes.entries()) {
+      const version = versions[index] as number;
+      if (append && version % PACK_VERSIONS === 0) await packAfterAppend(this, { space: space.id, key }, version);
+    }
+    return versions;
+  }
+
+  async #commitMakingRoom<T>(job: Job<T>): Promise<T> {
     try {
       return await this.transact(job);
     } catch (error) {

@@ -22,6 +22,14 @@ export interface TextPage {
   part: { number: number; of: number } | undefined;
 }
 
+/** Whole lines of a UTF-8 file, from a page's first line on. No line of the file is longer than the page's `maxChars`. */
+export interface Excerpt {
+  /** They start with the line break before the page, if there is one, so that a U+FEFF is not taken for a byte order mark. */
+  bytes: Uint8Array;
+  /** Of the whole file. */
+  totalLines: number;
+}
+
 const RUN_CHARS = 16 * 1024;
 const MAX_BYTES_PER_CHAR = 3;
 
@@ -96,18 +104,11 @@ function spanOfPage(
   return { from, to: end, totalLines: offset + count + Number(endsWithinLine) + countLines(utf8, end) };
 }
 
-/**
- * Gives the same page as `pageOf` would for the decoded file. If that is UTF-8, it decodes little more than the page.
- */
-export function pageOfFile(bytes: Uint8Array, encoding: string, path: string, request: PageRequest): TextPage {
-  const { offset = 0, limit = Infinity, maxChars = Infinity } = request;
-  const mayBePart = limit < bytes.length || maxChars < bytes.length;
-  const span = mayBePart && encoding === UTF8 && isUtf8(bytes) && spanOfPage(asBuffer(bytes), request);
-  if (!span || span.to - span.from === bytes.length) return pageOf(decode(bytes, encoding, path), request);
-  const { from, to, totalLines } = span;
-  // With the line break before it, so that a U+FEFF that starts the page is not taken for a byte order mark.
-  const lead = Math.min(from, 1);
-  const page = pageOf(decode(bytes.subarray(from - lead, to), UTF8, path), { offset: lead, limit, maxChars });
+function pageOfExcerpt({ bytes, totalLines }: Excerpt, path: string, request: PageRequest): TextPage {
+  const { offset = 0, limit, maxChars } = request;
+  if (offset >= totalLines) return { ...pageOf("", request), totalLines };
+  const lead = Math.min(offset, 1);
+  const page = pageOf(decode(bytes, UTF8, path), { offset: lead, limit, maxChars });
   const lastLine = page.lastLine - lead + offset;
   return {
     ...page,
@@ -116,4 +117,23 @@ export function pageOfFile(bytes: Uint8Array, encoding: string, path: string, re
     lastLine,
     nextOffset: lastLine < totalLines ? lastLine : undefined,
   };
+}
+
+/**
+ * Gives the same page as `pageOf` would for the decoded file. If that is UTF-8, it decodes little more than the page.
+ * An excerpt must have been cut for this very request.
+ */
+export function pageOfFile(
+  bytes: Uint8Array | Excerpt,
+  encoding: string,
+  path: string,
+  request: PageRequest,
+): TextPage {
+  if ("totalLines" in bytes) return pageOfExcerpt(bytes, path, request);
+  const { limit = Infinity, maxChars = Infinity } = request;
+  const mayBePart = limit < bytes.length || maxChars < bytes.length;
+  const span = mayBePart && encoding === UTF8 && isUtf8(bytes) && spanOfPage(asBuffer(bytes), request);
+  if (!span || span.to - span.from === bytes.length) return pageOf(decode(bytes, encoding, path), request);
+  const { from, to, totalLines } = span;
+  return pageOfExcerpt({ bytes: bytes.subarray(Math.max(from - 1, 0), to), totalLines }, path, request);
 }

@@ -4,7 +4,7 @@ import { hasCode, invalidArgument } from "../core/errors.ts";
 import { onFirstUse } from "../core/lazy.ts";
 import { ROOT } from "../core/path.ts";
 import type { HistoryEntry } from "../ledger/rows/history.ts";
-import { type PageRequest, pageOfFile, type TextPage } from "../text/paging.ts";
+import type { PageRequest, TextPage } from "../text/paging.ts";
 import { compileRules, type Rules } from "./gate/rules.ts";
 import type { View, ViewOptions } from "./gate/view.ts";
 import type { Memory, MemoryOptions } from "./memory/load.ts";
@@ -14,7 +14,7 @@ import { type GrepOptions, type GrepResult, grep } from "./operations/grep.ts";
 import { glob, type Listing, type ListOptions, ls, type ScanOptions } from "./operations/list.ts";
 import type { Rearranged } from "./operations/members.ts";
 import { type TransferOptions, transfer } from "./operations/move.ts";
-import { diff, history, readFile, type Seen, type Stat, stat } from "./operations/read.ts";
+import { diff, history, readFile, readLines, type Stat, stat } from "./operations/read.ts";
 import {
   append,
   type EditOptions,
@@ -48,9 +48,6 @@ export interface ReadResult {
 
 const searching = onFirstUse(() => import("./search/search.ts"));
 const remembering = onFirstUse(() => import("./memory/load.ts"));
-
-const isPastTheEnd = ({ text, totalLines }: Pick<TextPage, "text" | "totalLines">): boolean =>
-  text === "" && totalLines > 0;
 
 const views = new WeakMap<Files, View>();
 
@@ -121,28 +118,17 @@ export class Files {
 
   /** The whole file unless limited. `not_text` if it does not decode. */
   read(path: string, options: ReadOptions = {}): Promise<ReadResult> {
-    return this.#run("read", (view) => {
+    return this.#run("read", async (view) => {
       checkOptions(options, ["offset", "limit", "version"]);
       const request = { offset: checkCount("offset", options.offset), limit: checkCount("limit", options.limit, 1) };
-      const resultOf = (seen: Seen): ReadResult => {
-        const { text, totalLines, nextOffset } = pageOfFile(seen.bytes, seen.encoding, seen.path, request);
-        return { text, version: seen.version, totalLines, nextOffset };
-      };
-      return readFile(view, path, options.version, resultOf, isPastTheEnd);
+      const { page, version } = await readLines(view, path, options.version, request);
+      return { text: page.text, version, totalLines: page.totalLines, nextOffset: page.nextOffset };
     });
   }
 
   /** @internal For what a model sees, which is bounded in characters too. */
   readPage(path: string, request: PageRequest): Promise<TextPage> {
-    return this.#run("read", (view) =>
-      readFile(
-        view,
-        path,
-        undefined,
-        (seen) => pageOfFile(seen.bytes, seen.encoding, seen.path, request),
-        isPastTheEnd,
-      ),
-    );
+    return this.#run("read", async (view) => (await readLines(view, path, undefined, request)).page);
   }
 
   /** Exactly as written. */

@@ -52,7 +52,11 @@ export class Mirror {
   async matches(key: Path, item: ItemRecord | undefined, file: PlainFile | undefined): Promise<boolean> {
     if (!item || !file) return !item && !file;
     if (item.size !== file.bytes.length) return false;
-    if (!item.since) return item.hash === sha256(file.bytes);
+    if (!item.since) {
+      const isSame = item.hash === sha256(file.bytes);
+      if (isSame) this.#ledger.contents.keep(item.hash, file.bytes);
+      return isSame;
+    }
     const kept = await this.#ledger.contents.readIfKept(this.#space.id, { key, version: item.version, content: item });
     return kept !== undefined && sameBytes(file.bytes, kept);
   }

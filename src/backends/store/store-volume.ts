@@ -24,6 +24,7 @@ import {
 } from "../../ledger/rows/tree.ts";
 import type { Actor, Space } from "../../ledger/space.ts";
 import { shapeAfterChange } from "../../ledger/values.ts";
+import type { PageRequest } from "../../text/paging.ts";
 import type {
   Candidate,
   EntryType,
@@ -32,6 +33,7 @@ import type {
   Listed,
   ListWindow,
   OpenFile,
+  PageOfFile,
   PlannedStep,
   Source,
   Step,
@@ -138,6 +140,13 @@ export class StoreVolume extends Volume {
     return { key, item: await this.#asRead(key, found.item), modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 
+  override async readPage(path: Path, page: PageRequest): Promise<PageOfFile | undefined> {
+    if (this.encoding !== UTF8 || path === this.root) return this.read(path);
+    const key = await this.keyOf(path);
+    const found = await this.#ledger.contents.readItem(this.space.id, key, page);
+    return found && { key, item: await this.#asRead(key, found.item), bytes: found.bytes };
+  }
+
   override async source(path: Path, listed?: FileState): Promise<Source | undefined> {
     const state = listed ?? (await this.stat(path));
     // A small file's text is part of its record. As bytes it lies outside the heap, where a plan of many has more room.
@@ -210,11 +219,18 @@ export class StoreVolume extends Volume {
     const { rivals, possible } = narrows
       ? await this.#paths.search(this.space.id, inner, query.literals)
       : await this.#paths.entries(this.space.id, inner).then((all) => ({ rivals: all, possible: all }));
-    return this.#select(rivals, possible, query, (path, { key, item }) => ({
+    const files = await this.#select(rivals, possible, query, (path, { key, item }) => ({
       path,
       binary: indexed && item.binary,
       state: stateOf(key, item),
     }));
+    if (!narrows) return files;
+    const ruledOut = await this.#ledger.contents.packs.ruleOut(
+      this.space.id,
+      files.map(({ state }) => state),
+      query.literals,
+    );
+    return ruledOut.size === 0 ? files : files.filter(({ state }) => !ruledOut.has(state.key));
   }
 
   async #select<T>(
@@ -343,7 +359,6 @@ export class StoreVolume extends Volume {
     let content: Storable | null;
     if (ArrayBuffer.isView(source)) {
       content = newContent(source, { shape: shapeAfterChange(before, source, path, now) });
-      if (!append) this.#ledger.contents.keepForRecall(content.piece.hash, source);
     } else {
       content = source && { ...source, shape: shapeAfterChange(before, undefined, path, now) };
     }

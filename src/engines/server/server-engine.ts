@@ -136,7 +136,7 @@ export async function serverEngine(
       );
       if (!guess) return undefined;
       const { value } = guess;
-      const id = linkedIdIn(value, link.field);
+      const id = linkedIdIn(value, link);
       if (id === undefined) return { key, value };
       if (id === guess.linkedId) return { key, value, data: guess.data };
       const [linked] = await engine.get([link.prefix + id + link.suffix], { withData: true });

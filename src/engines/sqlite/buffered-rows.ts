@@ -73,15 +73,15 @@ export class BufferedRows {
     return keys.map((key) => this.#row(key, options));
   }
 
-  getLinked(key: string, { field, prefix, suffix }: Link): Row | undefined {
+  getLinked(key: string, link: Link): Row | undefined {
     this.#catchUp();
     const value = this.#row(key)?.value;
     if (value === undefined) return undefined;
-    const id = linkedIdIn(value, field);
+    const id = linkedIdIn(value, link);
     return {
       key,
       value,
-      data: id === undefined ? undefined : this.#row(prefix + id + suffix, { withData: true })?.data,
+      data: id === undefined ? undefined : this.#row(link.prefix + id + link.suffix, { withData: true })?.data,
     };
   }
 

@@ -1,6 +1,8 @@
 import { CairnError } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
-import { blobKeys, blobRows, chainedHash, type Storable } from "../content/new-content.ts";
+import { type AsDelta, layoutOf } from "../content/layout.ts";
+import { blobKeys, chainedHash, hasBytes, type Storable, storedItem } from "../content/new-content.ts";
+import type { ContentReader } from "../content/reader.ts";
 import { keys } from "../format/keys.ts";
 import { isPathKey } from "../format/names.ts";
 import {
@@ -40,12 +42,20 @@ export interface Change {
   /** For an import: the item's own times. The journal still says when it arrived. */
   createdAt?: number | undefined;
   updatedAt?: number | undefined;
-  /** Stands for the time of the commit in the item's own times. */
+  /** The item's own times take this in place of the time of the commit. */
   at?: number | undefined;
   /** Fail with `conflict` if the item's time is not up, as after a renewal. */
   ifExpired?: boolean | undefined;
   tag?: string | undefined;
   details?: Details | undefined;
+}
+
+/** What the changes of one job share. */
+export interface Writing {
+  transaction: Transaction;
+  contents: ContentReader;
+  actor: Actor | undefined;
+  tick: number;
 }
 
 /** The rows that `applyChanges` nearly always gets for these changes. */
@@ -107,21 +117,33 @@ function nextItem(
   };
 }
 
-/** `gc` holds the space while it deletes blobs, so one that is seen here is still there when the commit lands. */
-function storeBlob(transaction: Transaction, { space, key, path }: Change, { piece, bytes }: Storable): void {
+/**
+ * Stores the content's blob, unless the space has it already or a delta does instead.
+ * `gc` holds the space while it deletes blobs, so one that is seen here is still there when the commit lands.
+ */
+function storeContent(
+  { transaction, contents }: Writing,
+  { space, key, path, append }: Change,
+  content: Storable,
+  live: ItemRecord | undefined,
+): AsDelta | undefined {
   const prefix = keys.blobs(space.id);
-  if (blobKeys(prefix, piece).every((rowKey) => transaction.peek(rowKey) !== undefined)) return;
-  if (!bytes)
+  const isStored = blobKeys(prefix, content.piece).every((rowKey) => transaction.peek(rowKey) !== undefined);
+  if (!hasBytes(content)) {
+    if (isStored) return undefined;
     throw new CairnError("conflict", { path: path ?? key, hint: "Its source was replaced or erased. Try again." });
-  for (const row of blobRows(prefix, { piece, bytes })) transaction.put(space, row);
+  }
+  const layout = isStored
+    ? { rows: [] }
+    : layoutOf(prefix, content, append ? undefined : live, (item) => contents.atHand(item));
+  if (!append || !live) contents.keep(content.piece.hash, content.bytes);
+  if ("delta" in layout) return layout;
+  for (const row of layout.rows) transaction.put(space, row);
+  return undefined;
 }
 
-function applyChange(
-  transaction: Transaction,
-  actor: Actor | undefined,
-  change: Change,
-  tick: number,
-): number | undefined {
+function applyChange(writing: Writing, change: Change): number | undefined {
+  const { transaction, actor, tick } = writing;
   const { space, key, content, action, ifVersion } = change;
   const { now } = transaction;
   const itemKey = keys.item(space.id, key);
@@ -141,12 +163,17 @@ function applyChange(
   const version = previous + 1;
   const item = content ? nextItem(change, content, live, version, now) : undefined;
   if (stored?.expiresAt !== undefined) transaction.delete(space, keys.expiry(space.id, stored.expiresAt, key));
+  const asDelta = content ? storeContent(writing, change, content, live) : undefined;
   if (item && content) {
-    transaction.putRecord(space, itemKey, item, item.since ? undefined : content.signature);
-    storeBlob(transaction, change, content);
+    transaction.putRecord(
+      space,
+      itemKey,
+      asDelta ? storedItem(item, asDelta) : item,
+      item.since ? undefined : content.signature,
+    );
     if (item.expiresAt !== undefined)
       transaction.putRecord(space, keys.expiry(space.id, item.expiresAt, key), { key, version });
-    // Even if there is none, so that the commit fails if the item has been made and deleted meanwhile.
+    // Deleting the tombstone checks it even if there is none, so the commit fails if the item came and went meanwhile.
     if (!stored) transaction.delete(space, tombstoneKey);
   } else {
     transaction.delete(space, itemKey);
@@ -165,6 +192,7 @@ function applyChange(
     size: item.size,
     text: item.text,
     since: item.since,
+    delta: asDelta?.delta,
     shape: item.shape,
   };
   const record: VersionRecord = {
@@ -189,18 +217,14 @@ function applyChange(
  * Writes each item with its history and its journal entry, and leaves the journal's pages open.
  * Gives the new versions, and `undefined` for the deletion of what was not there.
  */
-export function applyChanges(
-  transaction: Transaction,
-  actor: Actor | undefined,
-  changes: readonly Change[],
-  tick: number,
-): (number | undefined)[] {
+export function applyChanges(writing: Writing, changes: readonly Change[]): (number | undefined)[] {
+  const { transaction } = writing;
   const touched = new Map<string, { first: Change; before: Usage }>();
   const versions = changes.map((change) => {
     const { space } = change;
     if (!touched.has(space.id))
       touched.set(space.id, { first: change, before: transaction.peekHead(space) ?? NO_USAGE });
-    return applyChange(transaction, actor, change, tick);
+    return applyChange(writing, change);
   });
   for (const { first, before } of touched.values()) keepWithinQuota(transaction, first.space, before, first.path);
   return versions;

@@ -1,20 +1,17 @@
 import type { Cache, CacheSection } from "../../core/cache.ts";
-import { chunksOf } from "../../core/concurrency.ts";
 import { CairnError } from "../../core/errors.ts";
-import { sha256 } from "../../core/hash.ts";
+import type { Row } from "../../engines/engine.ts";
+import type { Excerpt, PageRequest } from "../../text/paging.ts";
 import { keys } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
-import {
-  type Content,
-  type ItemRecord,
-  isLive,
-  type Piece,
-  parseRecord,
-  type VersionRecord,
-} from "../format/records.ts";
+import { type Content, type ItemRecord, isLive, type Piece, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
-import { keeperOf } from "./lost.ts";
-import { blobKeys, chainedHash, contentLink, INLINE_BYTES } from "./new-content.ts";
+import { appendedBytes } from "./appends.ts";
+import { decompress } from "./codec.ts";
+import { lookUpKept } from "./lost.ts";
+import { CHUNK_BYTES, contentLink, INLINE_BYTES } from "./new-content.ts";
+import { PackReader } from "./pack-reader.ts";
+import { fetchPieces, ifIntact, patched, pieceOf } from "./pieces.ts";
 
 export interface ContentRef {
   key: string;
@@ -27,22 +24,15 @@ export interface Loaded {
   bytes: Uint8Array;
 }
 
+export interface LoadedPage {
+  item: ItemRecord;
+  bytes: Uint8Array | Excerpt;
+}
+
 const CACHE_ENTRY_OVERHEAD_BYTES = 200;
-const BLOBS_PER_GET = 500;
 
 function damagedContent(): CairnError {
   return new CairnError("corrupt", { hint: "A file's content in the store is missing or altered. Run verify()." });
-}
-
-/** A database notices damage to its structure, but not inside a value. */
-function ifIntact(bytes: Uint8Array | undefined, piece: Piece): Uint8Array | undefined {
-  return bytes && sha256(bytes) === piece.hash ? bytes : undefined;
-}
-
-/** Nothing if a part is missing. */
-function joined(parts: (Uint8Array | undefined)[]): Uint8Array | undefined {
-  if (parts.length === 1) return parts[0];
-  return parts.every((part) => part !== undefined) ? Buffer.concat(parts) : undefined;
 }
 
 const refOf = (key: string, item: ItemRecord): ContentRef => ({ key, version: item.version, content: item });
@@ -53,16 +43,23 @@ const refOf = (key: string, item: ItemRecord): ContentRef => ({ key, version: it
  * are `corrupt` only while the store still keeps their version.
  */
 export class ContentReader {
+  readonly packs: PackReader;
   readonly #ledger: Ledger;
   readonly #cache: CacheSection<Uint8Array>;
 
   constructor(ledger: Ledger, cache: Cache) {
     this.#ledger = ledger;
-    this.#cache = cache.section("contents", "", (bytes: Uint8Array) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES);
+    this.#cache = cache.section("contents", "=", (bytes: Uint8Array) => bytes.length + CACHE_ENTRY_OVERHEAD_BYTES);
+    this.packs = new PackReader(ledger, cache, this.#cache);
   }
 
-  /** A live item with its bytes, in one round trip where the engine can. */
-  async readItem(space: SpaceId, key: string): Promise<Loaded | undefined> {
+  /**
+   * A live item with its bytes, in one round trip where the engine can.
+   * Given a `page` of lines, it may give only an excerpt of a file with many appends.
+   */
+  readItem(space: SpaceId, key: string): Promise<Loaded | undefined>;
+  readItem(space: SpaceId, key: string, page: PageRequest | undefined): Promise<LoadedPage | undefined>;
+  async readItem(space: SpaceId, key: string, page?: PageRequest): Promise<LoadedPage | undefined> {
     const { engine } = this.#ledger;
     const rowKey = keys.item(space, key);
     for (let lost: string | undefined; ;) {
@@ -72,13 +69,30 @@ export class ContentReader {
       const item = this.#ledger.liveItem(rowKey, row);
       // Only an erasure under way leaves an item's row for a moment after its content.
       if (!item || row?.value === lost) return undefined;
-      const linked = row?.data?.length === item.size ? ifIntact(row.data, item) : undefined;
-      const bytes = linked ?? (await this.readIfKept(space, refOf(key, item)));
+      const bytes =
+        this.#fromLink(item, row) ??
+        (page && item.since ? await this.packs.excerpt({ space, key }, item, page) : undefined) ??
+        (await this.readIfKept(space, refOf(key, item)));
+      if (bytes) return { item, bytes };
       lost = row?.value;
-      if (!bytes) continue;
-      this.keepForRecall(item.hash, bytes);
-      return { item, bytes };
     }
+  }
+
+  /** The item's bytes, if the chunk that came with its row is all that they need. */
+  #fromLink(item: ItemRecord, row: Row | undefined): Uint8Array | undefined {
+    const blob = item.base ?? item;
+    if (!row?.data || blob.size > CHUNK_BYTES) return undefined;
+    // The chunk comes without the name of its codec, but only a compressed one is shorter than its bytes.
+    const isPlain = row.data.length === blob.size;
+    let bytes = isPlain ? row.data : this.#cache.get(blob.hash);
+    if (!bytes) {
+      bytes = ifIntact(decompress(row.data, blob.size), blob);
+      if (bytes) this.keep(blob.hash, bytes);
+    }
+    if (!isPlain && !item.base) return bytes;
+    const whole = item.base ? patched(bytes, item) : ifIntact(bytes, item);
+    if (whole) this.keep(item.hash, whole);
+    return whole;
   }
 
   /**
@@ -108,8 +122,9 @@ export class ContentReader {
     return item && bytes ? { item, bytes } : undefined;
   }
 
-  keepForRecall(hash: string, bytes: Uint8Array): void {
-    if (this.#ledger.guesses && bytes.length > INLINE_BYTES) this.#cache.set(hash, bytes);
+  /** Keeps bytes at hand, so that the next change to their file can be stored as a delta. */
+  keep(hash: string, bytes: Uint8Array): void {
+    if (bytes.length > INLINE_BYTES) this.#cache.set(hash, bytes);
   }
 
   /** For a change that builds on the version, and so has a `conflict` if that is no longer kept. */
@@ -126,14 +141,14 @@ export class ContentReader {
 
   /** Straight from the engine, past the cache. A piece that is missing or altered is `corrupt`. */
   async readPieces(blobsPrefix: string, pieces: readonly Piece[]): Promise<Uint8Array[]> {
-    const found = await this.#fetchPieces(blobsPrefix, pieces);
+    const found = await fetchPieces(this.#ledger, blobsPrefix, pieces);
     if (!found.every((bytes) => bytes !== undefined)) throw damagedContent();
     return found;
   }
 
   /** What one append added to its file. Nothing if that version is no longer kept. */
   async readAppended(space: SpaceId, ref: ContentRef, appended: Piece): Promise<Uint8Array | undefined> {
-    const [bytes] = await this.#fetchPieces(keys.blobs(space), [appended]);
+    const [bytes] = await fetchPieces(this.#ledger, keys.blobs(space), [appended]);
     return bytes ?? (await this.readIfKept(space, ref))?.subarray(ref.content.size - appended.size);
   }
 
@@ -149,67 +164,42 @@ export class ContentReader {
     return contents;
   }
 
-  /** Reads between two looks at the version, since its space may have been erased and written alike meanwhile. */
+  /** The bytes are damaged only if they cannot be read between two looks at the version with no clean-up in between. */
   async #readMissing(space: SpaceId, ref: ContentRef): Promise<Uint8Array | undefined> {
-    const keeper = await keeperOf(this.#ledger, space, ref);
-    if (keeper === undefined) return undefined;
-    const [bytes] = await this.#fetch(space, [ref]);
-    if (!bytes && keeper === (await keeperOf(this.#ledger, space, ref))) throw damagedContent();
-    return bytes;
+    let kept = await lookUpKept(this.#ledger, space, ref);
+    while (kept) {
+      const { content, spaceRow } = kept;
+      const [bytes] = await this.#fetch(space, [{ ...ref, content }]);
+      if (bytes) return bytes;
+      kept = await lookUpKept(this.#ledger, space, ref);
+      if (kept && kept.spaceRow === spaceRow) throw damagedContent();
+    }
+    return undefined;
   }
 
   /** Nothing for content that is missing or altered. */
   async #fetch(space: SpaceId, refs: readonly ContentRef[]): Promise<(Uint8Array | undefined)[]> {
-    const atHand = refs.map((ref) => this.atHand(ref.content));
-    if (!atHand.includes(undefined)) return atHand;
-    const pieceLists: Piece[][] = [];
-    for (const [index, ref] of refs.entries()) {
-      if (atHand[index]) pieceLists.push([]);
-      else pieceLists.push(ref.content.since ? await this.#appendedPieces(space, ref) : [ref.content]);
-    }
-    const parts = await this.#fetchPieces(keys.blobs(space), pieceLists.flat());
-    let next = 0;
-    return refs.map(({ content }, index) => {
-      const start = next;
-      next += (pieceLists[index] as Piece[]).length;
-      if (start === next) return atHand[index];
-      const bytes = joined(parts.slice(start, next));
-      if (bytes?.length !== content.size) return undefined;
-      this.#cache.set(content.hash, bytes);
-      return bytes;
-    });
-  }
-
-  async #fetchPieces(blobsPrefix: string, pieces: readonly Piece[]): Promise<(Uint8Array | undefined)[]> {
-    const keyLists = pieces.map((piece) => blobKeys(blobsPrefix, piece));
-    const chunks: (Uint8Array | undefined)[] = [];
-    for (const rowKeys of chunksOf(keyLists.flat(), BLOBS_PER_GET))
-      for (const row of await this.#ledger.engine.get(rowKeys, { withData: true })) chunks.push(row?.data);
-    let next = 0;
-    return pieces.map((piece, index) => {
-      if (piece.text !== undefined) return ifIntact(Buffer.from(piece.text), piece);
-      const start = next;
-      next += (keyLists[index] as string[]).length;
-      return ifIntact(joined(chunks.slice(start, next)), piece);
-    });
-  }
-
-  /** None unless they are this content's own: after an erasure or a restore, the same version numbers hold others. */
-  async #appendedPieces(space: SpaceId, { key, version, content }: ContentRef): Promise<Piece[]> {
-    const range = {
-      from: keys.version(space, key, content.since ?? version),
-      to: keys.version(space, key, version + 1),
+    const ledger = this.#ledger;
+    const found = refs.map((ref) => this.atHand(ref.content));
+    const take = (index: number, bytes: Uint8Array | undefined): void => {
+      const { hash, size } = (refs[index] as ContentRef).content;
+      if (bytes?.length !== size) return;
+      found[index] = bytes;
+      this.#cache.set(hash, bytes);
     };
-    const pieces: Piece[] = [];
-    let hash: string | undefined;
-    for await (const rows of this.#ledger.pages(range)) {
-      for (const row of rows) {
-        const { content: whole, appended: piece = whole } = parseRecord<VersionRecord>(row.value);
-        if (!piece) return [];
-        hash = hash === undefined ? piece.hash : chainedHash(hash, piece.hash);
-        pieces.push(piece);
+    const pieces = new Map<number, Piece>();
+    for (const [index, { key, version, content }] of refs.entries()) {
+      if (found[index]) continue;
+      const { since, hash, delta } = content;
+      if (since) {
+        take(index, await appendedBytes(ledger, { space, key, since }, { version, hash }));
+        continue;
       }
+      const piece = delta ? await pieceOf(ledger, { space, key }, version, content) : content;
+      if (piece) pieces.set(index, piece);
     }
-    return hash === content.hash ? pieces : [];
+    const fetched = await fetchPieces(ledger, keys.blobs(space), [...pieces.values()], this.#cache);
+    for (const [position, index] of [...pieces.keys()].entries()) take(index, fetched[position]);
+    return found;
   }
 }

@@ -26,7 +26,7 @@ export async function referencesTo(
     for (const [index, { item }] of batch.entries()) {
       const { hash, size, text, shape, bom, binary } = item;
       const now = parseRecord<ItemRecord>(rows[index]?.value);
-      const isWhole = now?.hash === hash && !now.since;
+      const isWhole = now?.hash === hash && !now.since && !now.base;
       references.push(
         isWhole ? { piece: { hash, size, text }, shape, bom, binary, signature: rows[index]?.data } : undefined,
       );

@@ -5,7 +5,7 @@ import type { Path } from "../../core/path.ts";
 import { ancestorsOf } from "../../core/path.ts";
 import type { Check, Range, Row } from "../../engines/engine.ts";
 import { EARLIER_ENTRIES } from "../commit/directories.ts";
-import { blobKeys } from "../content/new-content.ts";
+import { blobKeys, blobKeysOfVersion } from "../content/new-content.ts";
 import { FAMILIES } from "../format/families.ts";
 import { keys, type Lane, parseItemRow, parsePagePlace } from "../format/keys.ts";
 import { isActorSpace, isPathKey, type SpaceId } from "../format/names.ts";
@@ -222,10 +222,8 @@ export class SpaceCopy {
     const space = this.#space;
     for (const [rowKey, row] of fresh) {
       this.#writer.replace(rowKey, row);
-      if (row && rowKey.startsWith(keys.allVersions(space))) {
-        const { content, appended = content } = parseRecord<VersionRecord>(row.value);
-        if (appended) yield* blobKeys(keys.blobs(space), appended);
-      }
+      if (row && rowKey.startsWith(keys.allVersions(space)))
+        yield* blobKeysOfVersion(keys.blobs(space), parseRecord<VersionRecord>(row.value));
       const place = rowKey.startsWith(keys.items(space)) ? parseItemRow(space, rowKey) : undefined;
       if (!place || place.isDirectory) continue;
       const { key } = place;

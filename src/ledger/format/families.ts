@@ -25,13 +25,14 @@ const under =
 /**
  * All that a space holds besides its own row, its fence and its heads. Each family comes after those that its rows
  * refer to. So a copy writes them in this order, an erasure removes them in the opposite one, and neither leaves a row
- * that leads nowhere.
+ * that leads nowhere. Packs come before versions all the same: while the versions are there, packs can be made anew.
  */
 export const FAMILIES = [
   { name: "pages", range: journalRange, pointers: pointersToPageRow },
   { name: "blobs", range: under(keys.blobs), large: true },
   { name: "vectors and segments", range: under(keys.vectors), large: true },
   { name: "requests", range: under(keys.requests), pointers: (_, { value }) => pointersToRequest(parseRecord(value)) },
+  { name: "packs", range: under(keys.allPacks), large: true },
   { name: "versions", range: under(keys.allVersions) },
   { name: "bookmarks and sightings", range: under(keys.bookmarks) },
   { name: "tombstones", range: under(keys.tombstones) },

@@ -68,6 +68,7 @@ export function parseItemRow(space: SpaceId, rowKey: string): { key: string; isP
   return { key: rowKey.slice(start, parentEnd) + name, isPath: true, isDirectory };
 }
 
+/** For the row of a pack, it gives the version that the pack's series starts with. */
 export function parseVersionRow(space: SpaceId, rowKey: string): { key: string; version: number } {
   const end = rowKey.lastIndexOf(END);
   return {
@@ -110,6 +111,12 @@ export const keys = {
 
   blobs: (space: SpaceId) => `b${space}`,
   blob: (blobsPrefix: string, hash: string, chunk: number) => blobsPrefix + hash + sortable(chunk),
+
+  allPacks: (space: SpaceId) => `c${space}`,
+  packs: (space: SpaceId, key: string, since: number) => `c${space}${escapeText(key)}${END}${sortable(since)}`,
+  /** Both numbers grow from pack to pack, so a scan can start at the pack that holds a line. */
+  pack: (packsPrefix: string, newlines: number, lastVersion: number) =>
+    packsPrefix + sortable(newlines) + sortable(lastVersion),
 
   vectors: (space: SpaceId) => `e${space}`,
   vector: (space: SpaceId, hash: string, variant: string) => `e${space}${hash}${END}${variant}`,

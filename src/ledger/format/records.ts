@@ -8,11 +8,24 @@ import type { SpaceId } from "./names.ts";
 
 export const FORMAT_VERSION = 2;
 
-/** Bytes that are stored once per space, under their hash. Short text is kept in place instead. */
+/**
+ * How to make one content from another: the parts of the new one, in order. A pair copies bytes of the old content,
+ * a string stands for its UTF-8, and an object holds bytes that are not UTF-8.
+ */
+export type Delta = readonly (readonly [start: number, length: number] | string | { base64: string })[];
+
+/** Bytes with a hash. They are `text` if that is set, else `patch` applied to `base`, else the blob of that hash. */
 export interface Piece {
   hash: string;
   size: number;
   text?: string | undefined;
+  base?: Piece | undefined;
+  patch?: Delta | undefined;
+}
+
+/** The snapshot that an item's patch applies to. A snapshot is a version that is stored whole. */
+export interface Base extends Piece {
+  version: number;
 }
 
 /** How bytes turn back into the value that `store.put` was given. A file that was written as a file has none. */
@@ -29,10 +42,13 @@ export interface Shape {
 export interface Content extends Piece {
   /** Set after an append: the bytes are the pieces of all versions from this one on, and `hash` chains theirs. */
   since?: number | undefined;
+  /** Only in a version's row, which then has no blob. It applies to the nearest earlier version that is no append. */
+  delta?: Delta | undefined;
   shape?: Shape | undefined;
 }
 
 export interface ItemRecord extends Content {
+  base?: Base | undefined;
   version: number;
   createdAt: number;
   updatedAt: number;
@@ -55,6 +71,34 @@ export interface VersionRecord {
   content?: Content | undefined;
   appended?: Piece | undefined;
   expiresAt?: number | undefined;
+  /** `gc` has found this snapshot too unlike the version before it for a delta, and need not try again. */
+  unlike?: true | undefined;
+}
+
+/** Of a content from its start up to some point. */
+export interface LineCounts {
+  newlines: number;
+  /** The bytes after the last newline. */
+  unfinished: number;
+  /** The bytes of the longest line, with its newline. Absent if the content is not UTF-8. */
+  longest?: number | undefined;
+}
+
+/** A copy of the pieces of neighbouring versions of an appended content. Its counts run up to its own end. */
+export interface Pack extends LineCounts {
+  /** Random, and the same in all packs of one content. After an erasure, the same keys can hold other packs. */
+  series: string;
+  first: number;
+  last: number;
+  /** The hash of version `last`. */
+  hash: string;
+  /** The hash and size of the pack's own bytes. */
+  piece: Piece;
+  /** How the row's data holds them. Absent if it has no data, because the pack is one large version's own piece. */
+  codec?: "zstd" | undefined;
+  newlinesBefore: number;
+  /** In base64. It also covers the start of its first line, which may lie in the pack before. Absent: always searched. */
+  signature?: string | undefined;
 }
 
 /** Of current items. */

@@ -3,7 +3,7 @@ import type { Literals } from "../../text/line-matcher.ts";
 // The grep index: per file, a bit set of its hashed byte trigrams, with ASCII case folded.
 // It can only rule files out. The bit positions are part of the stored format.
 
-/** At most about a quarter of the file's size, as a power of two. */
+/** A signature takes at most about a quarter of its file's size, rounded to a power of two. */
 const BITS_PER_FILE_BYTE = 2;
 const MAX_BITS = 2 ** 21;
 const MIN_BYTES = 16;
@@ -23,7 +23,7 @@ function extend(trigram: number, byte: number): number {
   return ((trigram << 8) | (FOLDED[byte] as number)) & 0xffffff;
 }
 
-/** A byte for each bit, all zero between calls. Storing a byte is faster than reading and setting a bit. */
+/** Scratch space with a byte for each bit of a signature, since bytes are faster to set. It is all zero between calls. */
 const marks = new Uint8Array(MAX_BITS);
 const markWords = new DataView(marks.buffer);
 
@@ -49,14 +49,14 @@ function takeMarks(signature: Uint8Array): number {
   return count;
 }
 
-/** Sized to the variety of the text: it is folded in half for as long as it stays sparse. */
-export function signatureOf(bytes: Uint8Array): Uint8Array {
+/** Its size follows the variety of the text: it is folded in half as long as at most `maxFill` of its bits are set. */
+export function signatureOf(bytes: Uint8Array, maxFill = MAX_FILL): Uint8Array {
   const bits = Math.min(2 ** Math.round(Math.log2(bytes.length * BITS_PER_FILE_BYTE)), MAX_BITS);
   let size = Math.max(bits / 8, MIN_BYTES);
   const signature = Buffer.allocUnsafe(size);
   markTrigrams(bytes, size * 8 - 1);
   let clear = 1 - takeMarks(signature) / (size * 8);
-  for (; size > MIN_BYTES && 1 - clear ** 2 <= MAX_FILL; clear **= 2) {
+  for (; size > MIN_BYTES && 1 - clear ** 2 <= maxFill; clear **= 2) {
     size /= 2;
     for (let index = 0; index < size; index++) (signature[index] as number) |= signature[size + index] as number;
   }

@@ -24,11 +24,10 @@ export function commitUnlessChanged(
           transaction.record<ItemRecord>(keys.item(space.id, key))?.version === version &&
           transaction.get(keys.tombstone(space.id, key)) === undefined,
       );
+      const writing = { transaction, contents: ledger.contents, actor: undefined, tick: ledger.nextTick() };
       applyChanges(
-        transaction,
-        undefined,
+        writing,
         changes.filter((_, index) => isFree[index]),
-        ledger.nextTick(),
       );
       return isFree;
     },

@@ -1,6 +1,6 @@
 import { chunksOf } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
-import { FIRST_LANE, keys, numberAfter, prefixRange } from "../format/keys.ts";
+import { FIRST_LANE, keys, numberAfter, parseVersionRow, prefixRange } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
 import {
   type Attributes,
@@ -36,6 +36,14 @@ export interface PastVersion {
   expiresAt: number | undefined;
 }
 
+export type Version = VersionRecord & { version: number };
+
+export interface KeyVersions {
+  key: string;
+  /** Oldest first. */
+  versions: Version[];
+}
+
 const PAGES_PER_GET = 500;
 
 /** A kept version, with what the journal says of who made it. */
@@ -50,7 +58,7 @@ const pageKeyOf = (space: SpaceId, { lane = FIRST_LANE, seq }: VersionRecord): s
 const eventOn = (page: Page | undefined, key: string, version: number): JournalEvent | undefined =>
   page?.events.find((event) => event.key === key && event.version === version);
 
-/** Newest first, from `newest` if that is given. It fetches `atOnce` of them at a time. */
+/** A key's versions, newest first, from `newest` if that is given. It fetches `atOnce` of them at a time. */
 export async function* versionsOf(
   ledger: Ledger,
   { space, key, newest }: { space: SpaceId; key: string; newest?: number | undefined },
@@ -71,6 +79,20 @@ export async function* versionsOf(
       }
     }
   }
+}
+
+/** Every key of a space that has versions, in order. */
+export async function* versionsByKey(ledger: Ledger, space: SpaceId): AsyncGenerator<KeyVersions> {
+  let current: KeyVersions | undefined;
+  for await (const rows of ledger.pages(keys.allVersions(space))) {
+    for (const row of rows) {
+      const { key, version } = parseVersionRow(space, row.key);
+      if (current && current.key !== key) yield current;
+      if (current?.key !== key) current = { key, versions: [] };
+      current.versions.push({ ...parseRecord<VersionRecord>(row.value), version });
+    }
+  }
+  if (current) yield current;
 }
 
 /** Newest first. */

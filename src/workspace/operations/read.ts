@@ -1,4 +1,4 @@
-import type { OpenFile, Volume } from "../../backends/backend.ts";
+import type { FileState, OpenFile, Volume } from "../../backends/backend.ts";
 import { checkCount } from "../../core/arguments.ts";
 import { CairnError, hasCode } from "../../core/errors.ts";
 import { mimeTypeOf } from "../../core/mime-type.ts";
@@ -9,6 +9,7 @@ import { isoTime } from "../../ledger/format/records.ts";
 import type { UntimedEvent } from "../../ledger/ledger.ts";
 import { type HistoryEntry, historyOf, type PastVersion, readVersion } from "../../ledger/rows/history.ts";
 import { unifiedDiff } from "../../text/diff.ts";
+import { type PageRequest, pageOfFile, type TextPage } from "../../text/paging.ts";
 import type { Target, View } from "../gate/view.ts";
 import type { Entry } from "./list.ts";
 import { checkNotMovedAway } from "./moved-away.ts";
@@ -19,12 +20,15 @@ export interface Stat extends Entry {
   mimeType?: string;
 }
 
-export interface Seen {
+export interface Seen<Bytes = Uint8Array> {
   path: Path;
-  bytes: Uint8Array;
+  bytes: Bytes;
   version: number;
   encoding: string;
 }
+
+const isPastTheEnd = ({ text, totalLines }: Pick<TextPage, "text" | "totalLines">): boolean =>
+  text === "" && totalLines > 0;
 
 export function notFound(path: Path): CairnError {
   return new CairnError("not_found", { path });
@@ -73,21 +77,23 @@ export function deletedIn(path: Path, version: number): CairnError {
   return new CairnError("not_found", { path, hint: `Version ${version} is its deletion. Use an earlier one.` });
 }
 
-/** Reads a file or one of its versions. The read is journalled only if `use` does not throw. */
-export async function readFile<T>(
+/** The read is journalled only if `use` does not throw. `open` reads the current version. */
+async function readWith<Bytes, T>(
   view: View,
-  rawPath: unknown,
-  rawVersion: unknown,
-  use: (seen: Seen) => T,
+  { rawPath, rawVersion }: { rawPath: unknown; rawVersion: unknown },
+  open: (volume: Volume, path: Path) => Promise<(Pick<FileState, "key" | "item"> & { bytes: Bytes }) | undefined>,
+  use: (seen: Seen<Bytes | Uint8Array>) => T,
   showsNothing?: (result: T) => boolean,
 ): Promise<T> {
   const wanted = checkCount("version", rawVersion, 1);
   const target = await (wanted === undefined ? view.find(rawPath) : view.findPast(rawPath));
   const { path } = target;
   const volume = view.volumeForFile(target);
-  let found: { bytes: Uint8Array | null; space: SpaceId; key: string; version: number; hash?: string };
+  let found: { bytes: Bytes | Uint8Array | null; space: SpaceId; key: string; version: number; hash?: string };
   if (wanted === undefined) {
-    const { bytes, key, item } = await openFile(volume, path);
+    const file = await open(volume, path);
+    if (!file) throw await noFileAt(volume, path);
+    const { bytes, key, item } = file;
     found = { bytes, key, space: volume.space.id, version: item.version, hash: item.hash };
   } else {
     found = { ...(await pastVersion(view, volume, path, wanted)), version: wanted };
@@ -98,6 +104,27 @@ export async function readFile<T>(
   const isSeen = !view.options.outOfSight && !showsNothing?.(result);
   await view.note([readEvent("read", path, space, key, version, isSeen ? hash : undefined)]);
   return result;
+}
+
+/** Reads a file or one of its versions. The read is journalled only if `use` does not throw. */
+export function readFile<T>(view: View, rawPath: unknown, rawVersion: unknown, use: (seen: Seen) => T): Promise<T> {
+  return readWith(view, { rawPath, rawVersion }, (volume, path) => volume.read(path), use);
+}
+
+/** Reads a range of lines. A page past the end does not count as having seen the file. */
+export function readLines(
+  view: View,
+  rawPath: unknown,
+  rawVersion: unknown,
+  request: PageRequest,
+): Promise<{ page: TextPage; version: number }> {
+  return readWith(
+    view,
+    { rawPath, rawVersion },
+    (volume, path) => volume.readPage(path, request),
+    ({ bytes, encoding, path, version }) => ({ page: pageOfFile(bytes, encoding, path, request), version }),
+    ({ page }) => isPastTheEnd(page),
+  );
 }
 
 async function statFile(volume: Volume, path: Path): Promise<Stat | undefined> {
