@@ -1,5 +1,6 @@
 import { join } from "node:path";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { zstdDecompressSync } from "node:zlib";
 import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { copyStore, importFrom } from "cairnfs/import";
 import * as fc from "fast-check";
@@ -267,9 +268,15 @@ test("each space arrives as of one head, whatever is written between any two rea
 /** Rows whose keys start with a space, but which commit with other spaces. */
 const BESIDE_A_SPACE = [keys.runs(""), keys.runsWithin(""), keys.requestsToChange("")];
 
+/** `gc` compresses a blob without a journal entry, so a copy may have it in either form. */
+function uncompressed([key, value, data]) {
+  if (!key.startsWith("b")) return [key, value, data];
+  return [key, "", value === "zstd" ? zstdDecompressSync(Buffer.from(data, "base64")).toString("base64") : data];
+}
+
 /** Per space, its rows as one string. */
 async function spaceStates(store) {
-  const rows = (await rowsOf(store)).filter(([key]) => !BESIDE_A_SPACE.includes(key[0]));
+  const rows = (await rowsOf(store)).filter(([key]) => !BESIDE_A_SPACE.includes(key[0])).map(uncompressed);
   return (await store.ledger.spaces()).map(({ id }) => JSON.stringify(rows.filter(([key]) => key.startsWith(id, 1))));
 }
 

@@ -42,8 +42,9 @@ function equalBefore(a: Buffer, inA: number, b: Buffer, inB: number, most: numbe
 }
 
 function spanOf(part: Delta[number]): Span {
-  if (isCopy(part)) return part;
-  return typeof part === "string" ? Buffer.from(part) : Buffer.from(part.base64, "base64");
+  if (!isCopy(part)) return typeof part === "string" ? Buffer.from(part) : Buffer.from(part.base64, "base64");
+  if (!(part[0] >= 0 && part[1] > 0)) throw new RangeError("A delta copies from nowhere.");
+  return part;
 }
 
 /** Joins neighbours that are one stretch, and leaves out empty spans. */
@@ -122,7 +123,7 @@ function composeSpans(first: readonly Span[], second: readonly Span[]): Span[] {
       const count = Math.min(length - from, end - at);
       if (count === length) composed.push(source);
       else composed.push(isCopy(source) ? [source[0] + from, count] : source.subarray(from, from + count));
-      if (!(count > 0)) throw new RangeError("A delta copies nothing.");
+      if (!(count > 0)) throw new RangeError("A delta's numbers are not whole.");
       at += count;
     }
   }
@@ -144,8 +145,8 @@ export function composeDeltas(deltas: readonly Delta[]): Delta | undefined {
 /** Nothing if the delta is damaged, or does not make `size` bytes from these. */
 export function applyDelta(before: Uint8Array, delta: Delta, size: number): Uint8Array | undefined {
   try {
-    const parts = delta.map((part) => {
-      if (!isCopy(part)) return spanOf(part) as Buffer;
+    const parts = delta.map(spanOf).map((part) => {
+      if (!isCopy(part)) return part;
       if (part[0] + part[1] > before.length) throw new RangeError("A delta copies from beyond its source.");
       return before.subarray(part[0], part[0] + part[1]);
     });
