@@ -23,9 +23,10 @@ const folder = fc.constantFrom(
 const file = fc.tuple(folder, fc.constantFrom("/a", "/b", "/文")).map((parts) => parts.join(""));
 const anyPath = fc.oneof(file, folder);
 const word = fc.constantFrom(...WORDS);
-// Both sides of the size at which content leaves the item's row and gets a grep signature.
+// Both sides of the size at which content leaves the item's row and gets a grep signature. Two long texts are
+// nearly the same, so one that replaces another is stored as a delta.
 const text = fc
-  .tuple(fc.array(word, { maxLength: 3 }), fc.constantFrom(0, 600))
+  .tuple(fc.array(word, { maxLength: 3 }), fc.constantFrom(0, 600, 600))
   .map(([words, padding]) => words.join("\n") + "-".repeat(padding));
 const version = fc.integer({ min: 1, max: 4 });
 const ifVersion = fc.record({

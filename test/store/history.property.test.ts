@@ -1,5 +1,6 @@
 // Random changes from two stores, against a list of every version's full text.
-import { copyStore, openStore, StoreBackend, Workspace } from "cairnfs";
+import { openStore, StoreBackend, Workspace } from "cairnfs";
+import { copyStore } from "cairnfs/import";
 import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { memoryEngine } from "../../src/engines/memory.ts";
@@ -28,7 +29,7 @@ class World {
 
   /** Text that no other change has, with a character that an edit can cut in two. */
   mark(pick) {
-    return `${"文字"[pick % 2]} mark${this.marks++}x ${"丈宇"[pick % 2]}`;
+    return `${"文斋"[pick % 2]} mark${this.marks++}x`;
   }
 
   text(path) {
@@ -80,7 +81,7 @@ class World {
       ])
         expect(await files.readPage(path, request)).toEqual(pageOf(text, request));
     }
-    const lines = text.split("\n").filter((line) => line.includes("mark"));
+    const lines = text.split(/[\r\n]/).filter((line) => line.includes("mark"));
     const pattern = lines[pick % lines.length]?.slice(-150) ?? "absent";
     expect((await files.grep(pattern, { path: "/" })).matches.some((match) => match.path === path)).toBe(
       text.includes(pattern),
@@ -95,7 +96,8 @@ const spliced = (text, pick, added) => {
 };
 
 const STEPS = {
-  async write(world, files, { path, pick }) {
+  async write(world, files, { path, pick, count }) {
+    if (count > 5) await STEPS.write(world, files, { path, pick: pick * 3 + 1, count: count - 35 });
     const text = world.mark(pick) + TEXT.slice(pick % 1000, (pick % 1000) + [0, 700, 5000, 40_000][pick % 4]);
     await files.write(path, text);
     world.add(path, text);
@@ -109,7 +111,7 @@ const STEPS = {
   },
   async edit(world, files, { path, pick }) {
     const text = world.text(path);
-    const marks = text?.match(MARKS);
+    const marks = text?.match(/. mark\d+x/g);
     if (!marks) return;
     const [oldText, newText] = [marks[pick % marks.length], world.mark(pick)];
     await files.edit(path, oldText, newText);
@@ -176,6 +178,8 @@ test("every kept version reads back as it was written, and no other text stays",
           const kept = [...world.versions.values()].flat().map((version) => version?.text ?? "");
           const stored = new Set((await storedText(world.engine)).match(MARKS));
           expect(stored.difference(new Set(kept.join().match(MARKS)))).toEqual(new Set());
+          for (const { value } of await rowsUnder(world.engine, ""))
+            for (const form of value.match(/"(delta|patch|base64|unlike|series)"|^zstd$/g) ?? []) seen.add(form);
           await copyStore(own.store, backup);
         } else await STEPS[one.kind](world, own.as(), one);
         if (one.pick % 2 && world.text(one.path) !== undefined)
@@ -184,8 +188,6 @@ test("every kept version reads back as it was written, and no other text stays",
       await world.check(await world.open(1), steps[0].pick);
       await copyStore(sides[0].store, backup);
       await world.check(new Workspace({ store: backup, backend }), steps[1].pick);
-      for (const { value } of await rowsUnder(world.engine, ""))
-        for (const form of value.match(/"(delta|patch|base64|unlike|series)"|^zstd$/g) ?? []) seen.add(form);
       await Promise.all([...sides, backup].map((side) => side.close()));
     },
   );
@@ -194,5 +196,5 @@ test("every kept version reads back as it was written, and no other text stays",
     numRuns: effort(25, 1000),
     endOnFailure: true,
   });
-  expect(seen.size).toBe(6);
+  expect([...seen].sort().join()).toBe('"base64","delta","patch","series","unlike",zstd');
 });

@@ -89,7 +89,7 @@ export class PackReader {
   ): Promise<Set<string>> {
     const ruledOut = new Set<string>();
     const packed = files.filter(({ item }) => mayHavePacks(item.version, item.since));
-    if (packed.length === 0 || literals.flat().some((literal) => literal.includes("\n"))) return ruledOut;
+    if (packed.length === 0) return ruledOut;
     const passes = signatureFilter(literals);
     const pacer = new Pacer();
     for (const batch of chunksOf(packed, FILES_AT_ONCE)) {
