@@ -63,9 +63,11 @@ export async function changedKeys(
       const range = laneRange(space, lane, firstSeq, Math.max(head.seq, last?.seq ?? 0));
       for await (const rows of ledger.pages(range, { firstPage: 16 })) {
         for (const row of rows) {
-          const { hash, page } = parseRecord<PageRecord>(row.value);
+          const { hash, page, gap } = parseRecord<PageRecord>(row.value);
           unconfirmed.delete(hash);
           if (parsePagePlace(row.key).seq === firstSeq) continue;
+          // Retention has removed what was said here.
+          if (gap) return false;
           for (const { key } of page.events) if (key !== undefined) changed.add(key);
         }
       }

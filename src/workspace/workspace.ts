@@ -8,6 +8,7 @@ import { parseSpaceId } from "../ledger/format/names.ts";
 import { Journal } from "../ledger/journal/journal.ts";
 import { sweepExpired } from "../ledger/rows/expiry.ts";
 import type { Party } from "../ledger/space.ts";
+import { pruneJournal } from "../ledger/upkeep/journal-retention.ts";
 import { checkRetention, pastRetention, pruneHistory, type Retention } from "../ledger/upkeep/retention.ts";
 import { type JournalHead, journalHead, type Verification, verify } from "../ledger/upkeep/verify.ts";
 import { Store } from "../store/store.ts";
@@ -117,7 +118,7 @@ export class Workspace {
   }
 
   /** Removes what has expired and what is past the retention policy. Call it now and then; agents may keep working. */
-  async gc(): Promise<{ expired: number; prunedVersions: number }> {
+  async gc(): Promise<{ expired: number; prunedVersions: number; prunedEntries?: number }> {
     const { ledger } = this.store;
     const totals = { expired: 0, prunedVersions: 0 };
     await reconcile(this.#setup);
@@ -126,8 +127,12 @@ export class Workspace {
       totals.expired += await sweepExpired(ledger, space);
       totals.prunedVersions += await pruneHistory(ledger, space, pastRetention(this.#retention, ledger.now()));
     }
+    const { maxJournalAgeSeconds: seconds } = this.#retention;
+    const ofJournal = seconds !== undefined && {
+      prunedEntries: await pruneJournal(ledger, ledger.now() - seconds * 1000),
+    };
     await ledger.shrink();
-    return totals;
+    return { ...totals, ...ofJournal };
   }
 
   /** Closes the store. */

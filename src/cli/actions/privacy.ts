@@ -111,12 +111,15 @@ export async function erase(
   await call.show(receipt, () => receiptLines(party, receipt));
 }
 
-function retentionLines({ maxVersions, maxAgeSeconds }: Retention): string[] {
+function retentionLines({ maxVersions, maxAgeSeconds, maxJournalAgeSeconds }: Retention): string[] {
   return [
     ...(maxVersions === undefined ? [] : [`all but the newest ${counted(maxVersions, "version")} of each file`]),
     ...(maxAgeSeconds === undefined
       ? []
       : [`versions that were replaced over ${counted(maxAgeSeconds, "second")} ago`]),
+    ...(maxJournalAgeSeconds === undefined
+      ? []
+      : [`journal entries from over ${counted(maxJournalAgeSeconds, "second")} ago, except those of kept versions`]),
   ];
 }
 
@@ -130,5 +133,6 @@ export async function gc(call: Invocation): Promise<void> {
   await call.record("gc");
   await call.show(removed, () => [
     `Removed ${counted(removed.expired, "expired item")} and ${counted(removed.prunedVersions, "old version")}.`,
+    ...(removed.prunedEntries === undefined ? [] : [`Journal entries removed: ${removed.prunedEntries}.`]),
   ]);
 }

@@ -49,6 +49,8 @@ function* section(title: string, rows: Span[][]): Generator<Line> {
   for (const line of table(rows)) yield ["  ", ...(line as Span[])];
 }
 
+const CUT_BY_RETENTION = "The run did more than this: the journal's retention has removed some of its entries.";
+
 export async function explain(call: Invocation, [runId]: [string]): Promise<void> {
   const { workspace } = await call.open();
   // First, because it journals what a run that crashed had begun.
@@ -78,18 +80,20 @@ export async function explain(call: Invocation, [runId]: [string]): Promise<void
       "Asked for",
       approvals.map((request) => [request.id, request.status, request.path, whoOf({ ...request }), detailsOf(request)]),
     ),
+    ...(explanation.truncated ? ["", CUT_BY_RETENTION] : []),
   ]);
 }
 
 const LEFT_ALONE =
   "Left alone, as changed since, no longer in history, outside these routes, or moved from a file that cannot go back:";
 
-function outcomeLines({ reverted, conflicts }: Reversion, verb: string): Line[] {
+function outcomeLines({ reverted, conflicts, truncated }: Reversion, verb: string): Line[] {
   return [
     reverted.length > 0 ? `${verb} ${counted(reverted.length, "file")}:` : "There is nothing to revert.",
     ...someOf(reverted),
     ...(conflicts.length > 0 ? [LEFT_ALONE] : []),
     ...someOf(conflicts),
+    ...(truncated ? [CUT_BY_RETENTION] : []),
   ];
 }
 

@@ -62,9 +62,9 @@ export function unindexPage(transaction: Transaction, space: Space, removed: Pag
   setTrail(transaction, space, removed, NO_TRAIL);
 }
 
-/** For a page that has become its lane's oldest, and so can no longer be reached from those before it. */
-export function indexOldestPage(transaction: Transaction, space: Space, oldest: PageInLane): void {
-  for (const row of pointersToPage(oldest)) transaction.put(space, row);
+/** For a page that now follows a gap, and so can no longer be reached from those before it. */
+export function indexPageAfterGap(transaction: Transaction, space: Space, placed: PageInLane): void {
+  for (const row of pointersToPage(placed)) transaction.put(space, row);
 }
 
 /** For a page from which an erasure takes names. */

@@ -100,7 +100,7 @@ export class Transaction {
   }
 
   writes(key: string): boolean {
-    return this.#rows.isWritten(key);
+    return this.#rows.isWritten(key) || this.#heads.has(key);
   }
 
   /** Makes the commit depend on a row that it does not change. For a row that exists, that takes the whole space. */

@@ -233,7 +233,9 @@ export class ContentCheck {
       }
     }
     for (const [key, { version, hash }] of this.#newest) {
-      if (hash) problems.push(faultOf("The item was removed without a journal entry.", { key, version }));
+      // Retention may have taken the page of its deletion, once all its versions had been pruned.
+      if (hash && version > (this.#prunedThrough.get(key) ?? 0))
+        problems.push(faultOf("The item was removed without a journal entry.", { key, version }));
     }
   }
 }

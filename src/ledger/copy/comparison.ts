@@ -1,8 +1,10 @@
 // Whether a space may be copied: only if the target's journal is a beginning of the source's, lane by lane.
+
 import type { Row } from "../../engines/engine.ts";
 import { keys, type Lane } from "../format/keys.ts";
 import { isActorSpace, type SpaceId } from "../format/names.ts";
 import { type Head, type PageRecord, parseRecord, type SpaceRecord } from "../format/records.ts";
+import { isInGap } from "../journal/gaps.ts";
 import { type ErasedIds, pagesFrom } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { LOOKS, movedOutOf } from "../migration/backup-reads.ts";
@@ -64,8 +66,10 @@ async function passesThrough(
   { heads }: Side,
   places: Iterable<[Lane, Head]>,
 ): Promise<boolean> {
-  for (const [lane, { seq, hash }] of places) {
+  for (const [lane, { id, seq, hash, copied }] of places) {
     if (seq === 0 || heads.get(lane)?.hash === hash) continue;
+    // Retention has removed the proof. But a lane that holds only what was copied from this chain has nothing to lose.
+    if (copied?.seq === seq && heads.get(lane)?.id === id && (await isInGap(ledger, space, { lane, seq }))) continue;
     if ((await ledger.record<PageRecord>(keys.page(space, lane, seq)))?.hash !== hash) return false;
   }
   return true;

@@ -142,9 +142,9 @@ export class SpaceCopy {
       for (const { key, source, target } of pairs) {
         const { lane, seq } = parsePagePlace(key);
         if (this.#options.comparison.readersLanes.has(lane)) continue;
-        // A page that has become its lane's oldest has gained the pointers that it shared with those before it.
-        const isOldest = seq > 1 && previous?.key !== keys.page(space, lane, seq - 1);
-        if (source?.value !== target?.value || isOldest) {
+        // A page that now follows a gap has gained the pointers that it shared with the pages that were there.
+        const followsGap = previous?.key === keys.page(space, lane, seq - 1) && previous.value.includes('"gap":');
+        if (source?.value !== target?.value || followsGap) {
           const puts = source ? pointersToPageRow(space, source, previous) : [];
           if (!target) await this.#writer.add(source as Row, puts);
           else this.#writer.replace(key, source, { puts, deletes: pointersToPageRow(space, target).map(keyOf) });

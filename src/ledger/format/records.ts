@@ -122,6 +122,8 @@ export interface SpaceRecord {
   /** How far each lane may grow beyond its head's `allowedFrom`, so that all together stay within the quota. */
   allowance?: { quota: Quota; share: Partial<Usage> } | undefined;
   rightOfWay?: RightOfWay | undefined;
+  /** The sum of the gaps that retention has made in its journal. */
+  gaps?: string | undefined;
   /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */
   copying?: string | undefined;
 }
@@ -247,6 +249,8 @@ export interface JournalEvent extends Details {
   created?: true | undefined;
   /** An erasure's word for the pages of this space that it rewrote: their new digests, by `nameOfPage`. */
   redacted?: Record<string, string> | undefined;
+  /** A pruning's word for the gaps in this space's journal: their sum. */
+  gaps?: string | undefined;
   /** The ids of the spaces and chains that an erasure removed whole. */
   dropped?: string[] | undefined;
 }
@@ -271,6 +275,8 @@ export interface PageRecord {
   hash: string;
   /** After an erasure: the digest of the page as it first was. */
   digest?: string | undefined;
+  /** Retention removed the pages `from` that number up to this one, whose `page` is now empty. `before` is the hash before them. */
+  gap?: { from: number; before: string } | undefined;
   page: Page;
 }
 
@@ -287,6 +293,8 @@ export interface RunMark {
   at: number;
   /** The time of a later entry. A run that goes on sets it about once a minute. */
   renewedAt?: number | undefined;
+  /** Retention has removed some of the run's entries. */
+  cut?: true | undefined;
   /** A random name of the process that made the last change, and the `turn` of its pages. */
   writer?: string | undefined;
   turn?: number | undefined;

@@ -109,7 +109,17 @@ function eventsOn({ space: chain, lane, seq, page }: PageInLane): Located[] {
 }
 
 function entryOf({ chain, page, event }: Located): JournalEntry {
-  const { action, at, tick: _tick, space = chain, key, redacted: _redacted, dropped: _dropped, ...rest } = event;
+  const {
+    action,
+    at,
+    tick: _tick,
+    space = chain,
+    key,
+    redacted: _redacted,
+    dropped: _dropped,
+    gaps: _gaps,
+    ...rest
+  } = event;
   return {
     action,
     at: isoTime(at),

@@ -9,7 +9,7 @@ import type { SpaceId } from "../format/names.ts";
 import { rowsOfRun } from "../format/pointers.ts";
 import { parseRecord, type RunMark, type RunRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
-import { type Actor, actorSpaceOf, runKey, SYSTEM_SPACE } from "../space.ts";
+import { actorSpaceOf, runKey, SYSTEM_SPACE } from "../space.ts";
 
 export interface StoredRun extends RunRecord {
   /** The actor's fingerprint. */
@@ -105,14 +105,20 @@ export async function hasPages(ledger: Ledger, run: StoredRun): Promise<boolean>
 export const keysOfRun = ({ actor, context, at }: StoredRun): string[] =>
   rowsOfRun(actor, { context, at }).map(({ key }) => key);
 
-/** Removes the record of each of these actors that has no page left. A run that goes on meanwhile keeps its record. */
-export async function dropRunsWithoutPages(ledger: Ledger, actors: readonly Actor[]): Promise<void> {
-  const drop = async ({ run, fingerprint: actor, context }: Actor): Promise<void> => {
-    const key = keys.runMark(run, actor);
+/** The runs that retention has removed entries of, with this id or with any, a page at a time. */
+export async function* cutRuns(ledger: Ledger, runId?: string): AsyncGenerator<StoredRun[]> {
+  for await (const marks of ledger.pages(runId === undefined ? keys.allRunMarks : keys.runMarks(runKey(runId)))) {
+    const cut = marks.filter(({ value }) => parseRecord<RunMark>(value).cut);
+    yield await Array.fromAsync(runsAt(ledger, cut.map(recordOfMark)));
+  }
+}
+
+/** Removes the record of each of these runs that has no page left. One that goes on meanwhile keeps its record. */
+export async function dropRunsWithoutPages(ledger: Ledger, runs: readonly StoredRun[]): Promise<void> {
+  const drop = async (stored: StoredRun): Promise<void> => {
+    const key = keys.runMark(runKey(stored.context.runId), stored.actor);
     const [mark] = await ledger.engine.get([key]);
-    if (!mark) return;
-    const stored = { actor, context, at: parseRecord<RunMark>(mark.value).at };
-    if (await hasPages(ledger, stored)) return;
+    if (!mark || (await hasPages(ledger, stored))) return;
     await ledger.transact({
       spaces: [SYSTEM_SPACE],
       reads: [key],
@@ -122,5 +128,5 @@ export async function dropRunsWithoutPages(ledger: Ledger, actors: readonly Acto
       },
     });
   };
-  for (const batch of chunksOf(actors, RUNS_AT_ONCE)) await Promise.all(batch.map(drop));
+  for (const batch of chunksOf(runs, RUNS_AT_ONCE)) await Promise.all(batch.map(drop));
 }

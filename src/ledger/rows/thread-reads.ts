@@ -1,15 +1,17 @@
 // What the agent has read comes from the journal, so it is the same in every adapter and every process.
+
 import type { Context } from "../../core/context.ts";
 import { fingerprint } from "../../core/hash.ts";
 import type { Path } from "../../core/path.ts";
 import { deleteRange, deleteRows } from "../commit/deleting.ts";
 import { keys, type Lane } from "../format/keys.ts";
 import type { JournalEvent, PageRecord } from "../format/records.ts";
+import { parseRecord } from "../format/records.ts";
 import type { Located } from "../journal/journal.ts";
 import { inOrder } from "../journal/order.ts";
 import { type PlacedPage, pagesFrom } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
-import { Actor } from "../space.ts";
+import { Actor, type Space } from "../space.ts";
 import { readerOf } from "./sightings.ts";
 
 /** A thread's reads up to some place in its caller's journal, so that a turn reads only the pages after it. */
@@ -94,4 +96,23 @@ export async function forgetThreadReads(ledger: Ledger, context: Context): Promi
   await deleteRows(ledger, space, actors.map(bookmarkKey));
   await ledger.flush(space.id);
   await deleteRange(ledger, space, keys.sightings(space.id, readerOf({ context })));
+}
+
+/** Removes the bookmarks that have only reads in them which retention has taken from the journal. */
+export async function dropOldBookmarks(ledger: Ledger, space: Space): Promise<void> {
+  for await (const rows of ledger.pages(keys.bookmarks(space.id))) {
+    // The rows without a value are sightings.
+    const bookmarks = rows.filter(({ value }) => value !== "");
+    const ends = bookmarks.map(({ value }) =>
+      Object.entries(parseRecord<Bookmark>(value).after ?? {}).map(([lane, seq]) => keys.page(space.id, lane, seq)),
+    );
+    const pages = await ledger.engine.get([...new Set(ends.flat())]);
+    const kept = new Set(pages.flatMap((row) => (row && !parseRecord<PageRecord>(row.value).gap ? row.key : [])));
+    const old = bookmarks.filter((_, index) => !ends[index]?.some((key) => kept.has(key)));
+    await deleteRows(
+      ledger,
+      space,
+      old.map(({ key }) => key),
+    );
+  }
 }

@@ -14,10 +14,13 @@ export interface Retention {
   maxVersions?: number | undefined;
   /** Since it was replaced or deleted. */
   maxAgeSeconds?: number | undefined;
+  /** Older journal entries go, except those that tell who made a version that is still kept. */
+  maxJournalAgeSeconds?: number | undefined;
 }
 
 export function checkRetention(retention: Retention): Retention {
-  checkOptions(retention, ["maxVersions", "maxAgeSeconds"]);
+  checkOptions(retention, ["maxVersions", "maxAgeSeconds", "maxJournalAgeSeconds"]);
+  checkSeconds("maxJournalAgeSeconds", retention.maxJournalAgeSeconds);
   checkCount("maxVersions", retention.maxVersions, 1);
   checkSeconds("maxAgeSeconds", retention.maxAgeSeconds);
   return retention;

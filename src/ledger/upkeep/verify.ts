@@ -10,6 +10,7 @@ import type { Lane } from "../format/keys.ts";
 import { keys, prefixRange, spaceOfRow } from "../format/keys.ts";
 import { parseSpaceId, type SpaceId, type SpaceKind } from "../format/names.ts";
 import { type Head, type JournalEvent, makesVersion, nameOfPage, type SpaceRecord } from "../format/records.ts";
+import { toggleGap } from "../journal/gaps.ts";
 import { cursorAt, ErasedIds, type PlacedPage, pagesAfter, pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { statesBeneath } from "../rows/spaces.ts";
@@ -52,8 +53,9 @@ class SpaceCheck {
   readonly #contents: ContentCheck;
   /** Pages that differ from their first digest, with the digest that they have now. */
   readonly #rewritten = new Map<string, string>();
-  /** Each is the name of a page, and a digest that an erasure gave it. */
+  /** Each is the name of a page with a digest that an erasure gave it, or a sum of gaps that a pruning left. */
   readonly #vouched = new Set<string>();
+  #gaps: string | undefined;
 
   constructor(ledger: Ledger, space: SpaceId) {
     this.#ledger = ledger;
@@ -90,9 +92,12 @@ class SpaceCheck {
       if (!this.#vouched.has(`${name} ${digest}`))
         this.report("journal", `Page ${name} was rewritten, and no erasure accounts for it.`);
     }
+    if (this.#gaps && !this.#vouched.has(this.#gaps))
+      this.report("journal", "Pages were removed, and no pruning accounts for it.");
   }
 
-  #noteHousekeeping({ action, key = "", version = 0, redacted = {} }: JournalEvent): void {
+  #noteHousekeeping({ action, key = "", version = 0, redacted = {}, gaps }: JournalEvent): void {
+    if (gaps) this.#vouched.add(gaps);
     if (action === "prune") this.#contents.notePruned(key, version);
     for (const [name, digest] of Object.entries(redacted)) this.#vouched.add(`${name} ${digest}`);
   }
@@ -112,12 +117,21 @@ class SpaceCheck {
       }
       const digest = sha256(JSON.stringify(record.page));
       if (record.digest) this.#rewritten.set(nameOfPage(page), digest);
-      if (seq !== last.seq + 1)
+      const { gap } = record;
+      if (gap) this.#gaps = toggleGap(this.#gaps, page);
+      if ((gap?.from ?? seq) !== last.seq + 1)
         this.report("journal", `Pages ${last.seq + 1} to ${nameOfPage({ lane, seq: seq - 1 })} were removed.`);
-      else if (record.hash !== pageHash(last.hash, seq, record.digest ?? digest))
+      else if (
+        gap
+          ? gap.before !== last.hash || record.page.events.length > 0
+          : record.hash !== pageHash(last.hash, seq, record.digest ?? digest)
+      )
         this.report("journal", `Page ${nameOfPage(page)} was altered or moved.`);
       ends.set(lane, { seq, hash: record.hash });
-      if (seq === saved.chains[head.id]?.seq && record.hash === saved.chains[head.id]?.hash) unreached.delete(head.id);
+      const { seq: savedSeq = 0, hash: savedHash } = saved.chains[head.id] ?? {};
+      // Within a gap there is no hash left to compare.
+      if (seq === savedSeq ? record.hash === savedHash : gap && gap.from <= savedSeq && savedSeq < seq)
+        unreached.delete(head.id);
       for (const event of record.page.events) {
         this.#noteHousekeeping(event);
         if (makesVersion(event)) changes.push(event as Versioned);
@@ -159,16 +173,43 @@ async function unlistedSpaces(ledger: Ledger, known: ReadonlySet<SpaceId>): Prom
   }
 }
 
-/** Whether an erasure has been taking the space's rows away since its own row was read. */
-async function isOvertakenByErasure(ledger: Ledger, space: SpaceId, before: SpaceRecord | undefined): Promise<boolean> {
+/** What has been taking the space's rows away since its own row was read, if anything has. */
+async function overtakerOf(
+  ledger: Ledger,
+  space: SpaceId,
+  before: SpaceRecord | undefined,
+): Promise<"erasure" | "pruning" | undefined> {
   try {
     const now = await ledger.record<SpaceRecord>(keys.space(space));
-    if (!before || !now) return true;
-    return (now.id !== before.id || now.holds !== before.holds) && (await isBeingErased(ledger, before.id));
+    if (!before || !now) return "erasure";
+    if ((now.id !== before.id || now.holds !== before.holds) && (await isBeingErased(ledger, before.id)))
+      return "erasure";
+    return now.gaps === before.gaps ? undefined : "pruning";
   } catch (error) {
-    if (hasCode(error, "corrupt")) return false;
+    if (hasCode(error, "corrupt")) return undefined;
     throw error;
   }
+}
+
+/** It takes the ids of the space's chains out of `unseen`. */
+async function checkSpace(ledger: Ledger, space: SpaceId, saved: JournalHead, unseen: Set<string>): Promise<Problem[]> {
+  const check = new SpaceCheck(ledger, space);
+  let record: SpaceRecord | undefined = { id: "", lanes: 1 };
+  try {
+    record = await ledger.record<SpaceRecord>(keys.space(space));
+    const state = await ledger.state(space);
+    for (const { id } of state?.heads.values() ?? []) unseen.delete(id);
+    if (state) await check.run(state, saved);
+    else
+      check.report("journal", record?.copying ? "A copy into it has not finished." : "The chain's head was removed.");
+  } catch (error) {
+    // A record that is valid JSON of the wrong shape fails with a TypeError.
+    if (!hasCode(error, "corrupt") && !(error instanceof TypeError)) throw error;
+    check.report("journal", "A record was altered and can no longer be read.");
+  }
+  const overtaker = check.problems.length > 0 && (await overtakerOf(ledger, space, record));
+  if (overtaker === "pruning") return checkSpace(ledger, space, saved, unseen);
+  return overtaker ? [] : check.problems;
 }
 
 /** Recomputes every chain and every content hash. It reads the whole store, and may run while agents write. */
@@ -179,22 +220,7 @@ export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }
   const problems = await unlistedSpaces(ledger, new Set(spaces.map(({ id }) => id)));
   const unseen = new Set(Object.keys(saved.chains));
   for (const space of spaces) {
-    const check = new SpaceCheck(ledger, space.id);
-    let record: SpaceRecord | undefined = { id: "", lanes: 1 };
-    try {
-      record = await ledger.record<SpaceRecord>(keys.space(space.id));
-      const state = await ledger.state(space.id);
-      for (const { id } of state?.heads.values() ?? []) unseen.delete(id);
-      if (state) await check.run(state, saved);
-      else
-        check.report("journal", record?.copying ? "A copy into it has not finished." : "The chain's head was removed.");
-    } catch (error) {
-      // A record that is valid JSON of the wrong shape fails with a TypeError.
-      if (!hasCode(error, "corrupt") && !(error instanceof TypeError)) throw error;
-      check.report("journal", "A record was altered and can no longer be read.");
-    }
-    if (check.problems.length > 0 && (await isOvertakenByErasure(ledger, space.id, record))) continue;
-    for (const problem of check.problems) problems.push(problem);
+    for (const problem of await checkSpace(ledger, space.id, saved, unseen)) problems.push(problem);
   }
   if (unseen.size > 0 && problems.length === 0) {
     for (const id of unseen.difference(await new ErasedIds(ledger).refresh()))

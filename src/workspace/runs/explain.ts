@@ -29,11 +29,13 @@ export interface Explanation {
   changedItems: ItemVersion[];
   denied: (Party & { path: string; operation: string })[];
   approvals: (Party & { id: string; path: string; status: RequestStatus; by?: string; reason?: string })[];
+  /** The journal's retention has removed some of what the run did. */
+  truncated?: true;
 }
 
 export async function explain(setup: Setup, runId: string, party: Party): Promise<Explanation> {
   checkOptions(party, PARTY_FIELDS);
-  const { events, isShared } = await narrowedRun(setup, runId, party);
+  const { events, isShared, isCut } = await narrowedRun(setup, runId, party);
   const read = new Map<string, FileVersion>();
   const requests = new Map<string, Party>();
   const explanation: Explanation = { read: [], changed: [], changedItems: [], denied: [], approvals: [] };
@@ -54,5 +56,5 @@ export async function explain(setup: Setup, runId: string, party: Party): Promis
     const { path, status, decision: { by, reason } = {} } = request;
     explanation.approvals.push({ id, path, status, ...(by && { by }), ...(reason && { reason }), ...whose });
   }
-  return { ...explanation, read: [...read.values()] };
+  return { ...explanation, read: [...read.values()], ...(isCut && { truncated: true }) };
 }

@@ -30,6 +30,8 @@ export interface Reversion {
    * or holding what the run moved there from a file that cannot go back.
    */
   conflicts: string[];
+  /** The journal's retention has removed some of the run's entries, so there may be changes that neither list has. */
+  truncated?: true;
 }
 
 const FILES_AT_ONCE = 100;
@@ -83,7 +85,7 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
   checkOptions(options, ["dryRun", "by", "everyone", ...PARTY_FIELDS]);
   const [dryRun, everyone] = [checkFlag("dryRun", options.dryRun), checkFlag("everyone", options.everyone)];
   const details = { revertOf: runId, by: options.by === undefined ? undefined : checkString("by", options.by) };
-  const { events, doubtful, isShared } = await narrowedRun(setup, runId, options);
+  const { events, doubtful, isShared, isCut } = await narrowedRun(setup, runId, options);
   if (events.length === 0) {
     const isNarrowed = PARTY_FIELDS.some((field) => options[field] !== undefined);
     throw new CairnError("not_found", {
@@ -111,5 +113,6 @@ export async function revert(setup: Setup, runId: string, options: RevertOptions
         .filter((trail) => !trail.wasFilled)
         .map(nameOf),
     ].sort(compareText),
+    ...(isCut && { truncated: true }),
   };
 }

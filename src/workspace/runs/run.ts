@@ -1,8 +1,10 @@
 // A run's id is the application's to choose, so several tenants or users may have used the same one.
+
 import { checkString } from "../../core/arguments.ts";
 import { invalidArgument } from "../../core/errors.ts";
 import { parseSpaceId } from "../../ledger/format/names.ts";
 import { eventsOfRun, type Located } from "../../ledger/journal/journal.ts";
+import { cutRuns } from "../../ledger/rows/runs.ts";
 import { differ, PARTY_FIELDS, type Party } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
 import { reconcile } from "./reconcile.ts";
@@ -14,6 +16,8 @@ export interface NarrowedRun {
   doubtful: Located[];
   /** The events have more than one tenant, or more than one user. */
   isShared: boolean;
+  /** Retention has removed some of its entries. */
+  isCut?: boolean;
 }
 
 export const partyOf = ({ page }: Located): Party => ({
@@ -54,8 +58,10 @@ export async function narrowedRun(setup: Setup, runId: string, party: Party): Pr
     doubtful = doubtful.concat(events.filter((located) => !isMeant(located)));
     events = events.filter(isMeant);
   }
+  const cut = (await Array.fromAsync(cutRuns(setup.ledger, runId))).flat();
   return {
     events,
+    isCut: cut.some(({ context }) => !differ(context, party)),
     doubtful: doubtful.filter((event) => !differ(partyOf(event), party)),
     isShared: PARTY_FIELDS.some((field) => idsIn(events, field).size > 1),
   };
