@@ -58,6 +58,21 @@ const pageKeyOf = (space: SpaceId, { lane = FIRST_LANE, seq }: VersionRecord): s
 const eventOn = (page: Page | undefined, key: string, version: number): JournalEvent | undefined =>
   page?.events.find((event) => event.key === key && event.version === version);
 
+/** Adds what the journal says of each version, in one read. */
+export async function withEntries(
+  ledger: Ledger,
+  space: SpaceId,
+  versions: readonly (Version & { key: string })[],
+): Promise<(MadeVersion & { key: string })[]> {
+  const pageKeys = [...new Set(versions.map((record) => pageKeyOf(space, record)))];
+  const rows = await ledger.engine.get(pageKeys);
+  const pages = new Map(pageKeys.map((key, index) => [key, parseRecord<PageRecord>(rows[index]?.value)?.page]));
+  return versions.map((record) => {
+    const page = pages.get(pageKeyOf(space, record));
+    return { ...record, page, event: eventOn(page, record.key, record.version) };
+  });
+}
+
 /** A key's versions, newest first, from `newest` if that is given. It fetches `atOnce` of them at a time. */
 export async function* versionsOf(
   ledger: Ledger,
@@ -71,12 +86,9 @@ export async function* versionsOf(
       const records = rows.map((row) => ({
         ...parseRecord<VersionRecord>(row.value),
         version: numberAfter(prefix, row.key),
+        key,
       }));
-      const pages = await ledger.engine.get(records.map((record) => pageKeyOf(space, record)));
-      for (const [index, record] of records.entries()) {
-        const page = parseRecord<PageRecord>(pages[index]?.value)?.page;
-        yield { ...record, page, event: eventOn(page, key, record.version) };
-      }
+      yield* await withEntries(ledger, space, records);
     }
   }
 }

@@ -20,9 +20,13 @@ export function parseItem(value: string | undefined): ItemRecord | undefined {
   return parseRecord<ItemRecord>(value);
 }
 
-/** The item's record, even if it has expired. */
-export function storedItem(ledger: Ledger, space: SpaceId, key: string): Promise<ItemRecord | undefined> {
-  return ledger.record(keys.item(space, key));
+/** Those of the items that exist, even if they have expired. */
+export async function storedItems(ledger: Ledger, space: SpaceId, itemKeys: readonly string[]): Promise<StoredItem[]> {
+  const rows = await ledger.engine.get(itemKeys.map((key) => keys.item(space, key)));
+  return itemKeys.flatMap((key, index) => {
+    const item = parseRecord<ItemRecord>(rows[index]?.value);
+    return item ? { space, key, item } : [];
+  });
 }
 
 /** The live items of every space whose id starts with the prefix, a batch at a time, in stored order. */
