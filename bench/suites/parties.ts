@@ -65,11 +65,10 @@ const SHAPES: Record<string, (inOneRun: Files, thousand: number, workspace: Work
   },
   "one run, a file for each": (files, thousand) =>
     Promise.all(Array.from({ length: 1000 }, (_, index) => files.write(`/${thousand}/${index}.md`, "text"))),
-  "100,000 runs, ten files": async (_, thousand, workspace) => {
-    for (let run = 0; run < 100; run++) {
-      const files = workspace.as({ userId: "alice" });
-      await Promise.all(Array.from({ length: 10 }, (_, index) => files.write(`/${index}.md`, `${thousand} ${run}`)));
-    }
+  "100,000 runs, 1,000 files": (_, thousand, workspace) => {
+    const runs = Array.from({ length: 100 }, () => workspace.as({ userId: "alice" }));
+    const write = (index: number) => runs[Math.floor(index / 10)]?.write(`/${index}.md`, `text ${thousand}`);
+    return Promise.all(Array.from({ length: 1000 }, (_, index) => write(index)));
   },
 };
 const TASKS = { party: "`exportStream`", user: "`journal.export`, by user", all: "`journal.export`" };

@@ -1,5 +1,5 @@
 // Finds journal pages through their pointers: by run, by time, by path, and by a version that they read.
-import { chunksOf } from "../../core/concurrency.ts";
+import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { fingerprint } from "../../core/hash.ts";
 import { mergeSorted } from "../../core/streams.ts";
 import type { Range, Row } from "../../engines/engine.ts";
@@ -27,7 +27,8 @@ interface LaneStarts {
 }
 
 const SCANS_AT_ONCE = 32;
-const STARTS_PER_GET = 32;
+/** A page of reads can take 200 kB, so the first get is small, and later ones are sized by what it brought. */
+const PER_GET = { firstPages: 8, pages: 64, bytes: 1024 * 1024 };
 /** Each of them holds up to a megabyte of pages while it is read. */
 const LANES_AT_ONCE = 32;
 const LAST_SECOND = 2 ** 43;
@@ -69,7 +70,11 @@ async function startsOf(ledger: Ledger, lookups: readonly Lookup[]): Promise<Lan
       }
     }
   };
-  for (const batch of chunksOf(lookups, SCANS_AT_ONCE)) await Promise.all(batch.map(follow));
+  const pacer = new Pacer();
+  for (const batch of chunksOf(lookups, SCANS_AT_ONCE)) {
+    await Promise.all(batch.map(follow));
+    if (pacer.due) await pacer.rest();
+  }
   return [...lanes.values()];
 }
 
@@ -82,15 +87,17 @@ async function* stretchesOf(
   const starts = Float64Array.from(seqs).sort();
   /** The last page that has been looked at. */
   let seen = 0;
-  for (let next = 0; next < starts.length;) {
+  for (let next = 0, pages = PER_GET.firstPages; next < starts.length;) {
     // Most stretches are one page long. Fetching the page after each start shows that without another round trip.
     const batch = new Set<number>();
-    for (; next < starts.length && batch.size < 2 * STARTS_PER_GET; next++) {
+    for (; next < starts.length && batch.size < pages; next++) {
       const start = starts[next] as number;
       if (start > seen) batch.add(start).add(start + 1);
     }
     const fetched = [...batch];
     const rows = fetched.length > 0 ? await ledger.engine.get(fetched.map((seq) => keys.page(space, lane, seq))) : [];
+    const bytes = rows.reduce((sum, row) => sum + (row?.value.length ?? 0), 1);
+    pages = Math.min(Math.ceil((pages * PER_GET.bytes) / bytes), PER_GET.pages);
     for (const [index, seq] of fetched.entries()) {
       if (seq <= seen) continue;
       seen = seq;

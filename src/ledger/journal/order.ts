@@ -1,6 +1,7 @@
 // The order of journal entries. Clocks step back, and two machines' disagree, so time decides only where nothing that
 // was recorded does: the order of a lane, of a file's versions, of one process's ticks,
 // and of the turns that processes took at a run.
+import { chunksOf, Pacer } from "../../core/concurrency.ts";
 import { compareText } from "../../core/order.ts";
 import { makesVersion, type Page } from "../format/records.ts";
 import type { Located } from "./journal.ts";
@@ -79,16 +80,21 @@ export function inOrder(events: readonly Located[]): Located[] {
 const WINDOW_EVENTS = 5000;
 /** A page of reads holds up to 1,000 events, and other pages' events may belong between them. */
 const HELD_BACK_EVENTS = 1500;
+const EVENTS_BETWEEN_RESTS = 500;
 
 /** Puts events that come nearly in order into order, in bounded memory. For a few thousand it is exactly `inOrder`. */
 export async function* inOrderByWindows(batches: AsyncIterable<readonly Located[]>): AsyncGenerator<Located[]> {
+  const pacer = new Pacer();
   let waiting: Located[] = [];
   for await (const batch of batches) {
     for (const located of batch) waiting.push(located);
     if (waiting.length < WINDOW_EVENTS) continue;
     const ordered = inOrder(waiting);
     waiting = ordered.splice(-HELD_BACK_EVENTS);
-    yield ordered;
+    for (const part of chunksOf(ordered, EVENTS_BETWEEN_RESTS)) {
+      if (pacer.due) await pacer.rest();
+      yield part;
+    }
   }
   yield inOrder(waiting);
 }

@@ -3,6 +3,7 @@
 import type { Backend, Volume } from "../../backends/backend.ts";
 import { choicesOf, chosenOf } from "../../backends/choice.ts";
 import type { Route } from "../../backends/composite.ts";
+import { Pacer } from "../../core/concurrency.ts";
 import { type Context, identityOf, parseContext, watched } from "../../core/context.ts";
 import { inChunks } from "../../core/streams.ts";
 import { parseSpaceId, type SpaceId } from "../../ledger/format/names.ts";
@@ -36,7 +37,7 @@ export interface Pattern {
   owner: Owner;
 }
 
-const RUNS_AT_ONCE = 256;
+const RUNS_AT_ONCE = 64;
 
 export const ANY = "any-7d0c41be96a35f28";
 
@@ -122,12 +123,14 @@ export async function leadsOf(setup: Setup, subject: Subject, exhaustive: boolea
     const listed = await Promise.all(byIds.map((one) => one.callersWith?.(ids) ?? []));
     for (const context of [ids, ...listed.flat()]) follow(context, route);
   }
+  const pacer = new Pacer();
   for await (const runs of inChunks(ownRuns(setup.ledger, subject), RUNS_AT_ONCE)) {
     for (const { context } of runs) {
       if (context.threadId !== undefined) leads.threads.add(context.threadId);
       follow(context);
     }
     for (const space of await spacesUsedBy(setup.ledger, runs)) leads.used.add(space);
+    if (pacer.due) await pacer.rest();
   }
   return leads;
 }
