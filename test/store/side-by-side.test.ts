@@ -272,9 +272,9 @@ describe("a slow writer beside one that never pauses", () => {
       async (workspace) => expect((await workspace.as(CALLER).delete("/d/old")).files).toBeGreaterThanOrEqual(200),
     ));
 
-  test.skip("gets to clean up", () =>
+  test("gets to clean up", () =>
     beside(
-      (files, step) => files.write(`/d/old/${step % 200}`, `${step} other `.repeat(200)),
+      (files, step) => files.write(`/d/old/${step % 20}`, `${step % 7} other `.repeat(200)),
       async (workspace) => expect((await workspace.gc()).prunedVersions).toBeGreaterThan(0),
     ));
 });

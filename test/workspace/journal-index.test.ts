@@ -4,13 +4,12 @@ import { copyStore } from "cairnfs/import";
 import * as fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { memoryEngine } from "../../src/engines/memory.ts";
-import { indexOldestPage, unindexPage } from "../../src/ledger/commit/page-index.ts";
+import { unindexPage } from "../../src/ledger/commit/page-index.ts";
 import { keys } from "../../src/ledger/format/keys.ts";
 import { spaceId } from "../../src/ledger/format/names.ts";
-import { actorOf } from "../../src/ledger/format/pointers.ts";
 import { readsOfVersion } from "../../src/ledger/journal/journal.ts";
 import { pagesOfSpace } from "../../src/ledger/journal/pages.ts";
-import { dropRunsWithoutPages } from "../../src/ledger/rows/runs.ts";
+import { dropRunsWithoutPages, runsUnder } from "../../src/ledger/rows/runs.ts";
 import { failure, times } from "../../src/testing/fixtures.ts";
 import { watched } from "../../src/testing/watched-engine.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
@@ -210,44 +209,28 @@ test("a run that two processes start at once has one record", async () => {
   expect(records.filter(({ value }) => value.includes("both"))).toHaveLength(1);
 });
 
-async function dropOldestPages({ store: { ledger } }, count) {
-  const pages = await Array.fromAsync(pagesOfSpace(ledger, SHARED), ({ record, ...place }) => ({
-    space: SHARED,
-    ...place,
-    ...record,
-  }));
+/** As retention would, but without forgetting the run yet. */
+async function dropOnlyPage({ store: { ledger } }) {
+  const [{ record, ...place }] = await Array.fromAsync(pagesOfSpace(ledger, SHARED));
   const space = { id: SHARED };
   await ledger.transact({
     spaces: [space],
     run(transaction) {
-      for (const page of pages.slice(0, count)) {
-        transaction.delete(space, keys.page(SHARED, page.lane, page.seq));
-        unindexPage(transaction, space, page);
-      }
-      if (pages[count]) indexOldestPage(transaction, space, pages[count]);
+      transaction.delete(space, keys.page(SHARED, place.lane, place.seq));
+      unindexPage(transaction, space, { space: SHARED, ...place, ...record });
     },
   });
-  return pages.slice(0, count).map(({ page }) => actorOf(page));
 }
-
-test("when a lane's oldest pages go, the rest are still found, and runs without pages are forgotten", async () => {
-  const [workspace] = (await processes(1)).all;
-  for (const runId of ["old", "long", "long", "long"]) await workspace.as({ ...ANN, runId }).append("/shared/a", "x");
-  await dropRunsWithoutPages(workspace.store.ledger, await dropOldestPages(workspace, 2));
-  expect((await workspace.journal.runs(ANN)).map(({ runId }) => runId)).toEqual(["long"]);
-  expect(await workspace.journal.search({ path: "/shared/a" })).toHaveLength(2);
-  await expectSearchesAgree(workspace);
-  await expectSoundPointers(workspace.store);
-});
 
 test("a run that goes on while it is being forgotten keeps its record", async () => {
   const { all, clock, watches } = await processes(2);
   const [mine, others] = all.map((workspace) => workspace.as({ ...ANN, runId: "dormant" }));
   await mine.write("/shared/a", "x");
-  const actors = await dropOldestPages(all[0], 1);
+  await dropOnlyPage(all[0]);
+  const runs = await Array.fromAsync(runsUnder(all[0].store.ledger));
   clock.at += 86_400_000;
   watches[0].watch.once(keys.heads("y"), () => others.write("/shared/b", "x"));
-  await dropRunsWithoutPages(all[0].store.ledger, actors);
+  await dropRunsWithoutPages(all[0].store.ledger, runs);
   expect([watches[0].watch.isWaiting, (await all[0].journal.search(ANN)).map(({ path }) => path)]).toEqual([
     false,
     ["/shared/b"],

@@ -7,6 +7,7 @@ import { spaceId } from "../../src/ledger/format/names.ts";
 import { failure, pathsOf, textOf, times } from "../../src/testing/fixtures.ts";
 import { effort } from "../support/effort.ts";
 import { failingAfter, hookedStore } from "../support/failing-engine.ts";
+import { expectSoundPointers } from "../support/pointers.ts";
 
 const DAY = 86_400_000;
 const SOUND = { ok: true, problems: [] };
@@ -193,6 +194,7 @@ test("it meets lanes, moves, erasures, backups and another process's indexes", {
       );
     }
     await copy();
+    for (const each of [store, backup.store]) await expectSoundPointers(each);
     const all = await workspace.journal.search();
     expect(await backup.verify({ head: heads[0] })).toEqual(SOUND);
     for (const each of [workspace, backup]) {

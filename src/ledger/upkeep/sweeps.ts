@@ -17,6 +17,7 @@ import type { SpaceState } from "../state.ts";
 const CHUNKS_PER_PASS = 200_000;
 const CHUNKS_PER_DELETE = 128;
 const CHUNKS_PER_GET = 16;
+const VERSIONS_PER_GET = 1000;
 const COMPRESSED_PER_COMMIT = { rows: 256, bytes: 1024 * 1024 };
 
 /** Deletes the blobs that no version uses. */
@@ -58,14 +59,18 @@ async function deleteUnused(
     await using contest = ledger.contest(space.id);
     for (;;) {
       const followed = [...hashes.values()];
+      const versionKeys: string[] = [];
+      const spareVersions = async (): Promise<void> => {
+        for (const row of await ledger.engine.get(versionKeys.splice(0))) spare(row?.value);
+      };
       for await (const { lane, seq, record } of pagesAfter(ledger, space.id, seen)) {
         // Pruning may have given a blob to the first version that it kept.
-        const versionKeys = record.page.events.map(({ action, key = "", version = 0 }) =>
-          keys.version(space.id, key, version + Number(action === "prune")),
-        );
-        for (const row of await ledger.engine.get(versionKeys)) spare(row?.value);
+        for (const { action, key = "", version = 0 } of record.page.events)
+          versionKeys.push(keys.version(space.id, key, version + Number(action === "prune")));
         hashes.set(lane, { key: keys.page(space.id, lane, seq), hash: record.hash });
+        if (versionKeys.length >= VERSIONS_PER_GET) await spareVersions();
       }
+      if (versionKeys.length > 0) await spareVersions();
       const outcome = await ledger.transact({
         spaces: [space],
         reads: followed.map(({ key }) => key),
