@@ -274,6 +274,29 @@ describe("a route by thread", () => {
   });
 });
 
+test("a place does not become one user's when retention removes the entries of its other author", async () => {
+  let now = Date.now();
+  const store = await openStore("memory:", { now: () => now });
+  onTestFinished(() => store.close());
+  const routes = {
+    "/joint/": new StoreBackend({ namespace: ["users", "{userId}"] }),
+    "/own/": new StoreBackend({ namespace: ["homes", "{tenantId}", "{userId}"] }),
+  };
+  const retention = { maxVersions: 1, maxJournalAgeSeconds: 60 };
+  const workspace = new Workspace({ store, backend: new CompositeBackend({ routes }), retention });
+  const ann = { tenantId: "acme", userId: "ann" };
+  await workspace.as({ ...ann, tenantId: "globex" }).write("/joint/a", "globex's line\nend");
+  await workspace.as(ann).edit("/joint/a", "end", "acme's line");
+  for (const text of ["old", "new"]) await workspace.as(ann).write("/own/a", text);
+  now += 3_600_000;
+  await workspace.gc();
+  expect(await workspace.journal.runs({ tenantId: "globex" })).toEqual([]);
+  const exported = await workspace.export(ann);
+  expect(exported.files.map(({ text }) => text)).toEqual(["new"]);
+  for (const answer of [exported, await workspace.erase(ann)])
+    expect(leftBy(answer)).toEqual(["store users/ann unsure"]);
+});
+
 test("erasing a tenant names its users' namespaces that do not depend on it", async () => {
   const workspace = await open({ "/m/": ["users", "{userId}"] });
   await workspace.as({ tenantId: "acme", userId: "ann" }).write("/m/a", "x");

@@ -14,7 +14,7 @@ import type { Subject } from "./subject.ts";
  */
 const AUTHORS = ["none", "unnamed", "putByOther", "erased", "namesake", "other"] as const;
 
-export type OtherAuthor = (typeof AUTHORS)[number];
+type OtherAuthor = (typeof AUTHORS)[number];
 
 function authorOf({ context, admin, erased, forOthers, events }: Page, subject: Subject): OtherAuthor {
   const changes = events.filter((event) => makesVersion(event) && event.action !== "expire");
@@ -25,12 +25,19 @@ function authorOf({ context, admin, erased, forOthers, events }: Page, subject: 
   return isRouted && !admin ? "namesake" : "unnamed";
 }
 
-/** Of all who have changed the space, the kind of author that speaks most against its being the subject's. */
-export async function otherAuthorOf(ledger: Ledger, space: SpaceId, subject: Subject): Promise<OtherAuthor> {
-  let rank = 0;
+export interface Authors {
+  /** Of all who have changed the space, the kind that speaks most against its being the subject's. */
+  other: OtherAuthor;
+  /** Retention has removed pages, so someone may have changed it of whom nothing tells any more. */
+  hasGaps: boolean;
+}
+
+export async function authorsOf(ledger: Ledger, space: SpaceId, subject: Subject): Promise<Authors> {
+  let [rank, hasGaps] = [0, false];
   for await (const { record } of pagesOfSpace(ledger, space)) {
     rank = Math.max(rank, AUTHORS.indexOf(authorOf(record.page, subject)));
+    hasGaps ||= record.gap !== undefined;
     if (AUTHORS[rank] === "other") break;
   }
-  return AUTHORS[rank] as OtherAuthor;
+  return { other: AUTHORS[rank] as OtherAuthor, hasGaps };
 }

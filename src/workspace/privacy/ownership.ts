@@ -7,7 +7,7 @@ import { parseSpaceId, type SpaceId, spaceId } from "../../ledger/format/names.t
 import type { SpaceSummary } from "../../ledger/rows/spaces.ts";
 import { belongsTo, differ, type Owner } from "../../ledger/space.ts";
 import type { Setup } from "../gate/view.ts";
-import { otherAuthorOf } from "./authors.ts";
+import { authorsOf } from "./authors.ts";
 import { ANY, isUnder, type Lead, type Leads, patternOf } from "./leads.ts";
 import type { Subject } from "./subject.ts";
 
@@ -135,7 +135,9 @@ export class Ownership {
     if (!claims.some(Boolean)) return undefined;
 
     const isShared = isOthersByRecord || byRoutes.includes(undefined) || (await this.#leads.isAnotherLedTo(known.id));
-    const author = isShared ? "other" : await otherAuthorOf(this.#setup.ledger, known.id, this.#subject);
+    const { other: author = "other", hasGaps } = isShared
+      ? {}
+      : await authorsOf(this.#setup.ledger, known.id, this.#subject);
     // Whoever was led to a place that is under all of the subject's ids had those ids too.
     const owners = [known.head?.owner, ...leads.map(({ volume }) => volume.space.owner)];
     const hasAllIds =
@@ -147,7 +149,9 @@ export class Ownership {
       author === "none"
         ? isFirm || claims.includes("ifSoleAuthor")
         : isFirm && author !== "namesake" && !this.#hasRival(namespace, base);
-    if (!isOwn || leads.some((lead) => this.#mayHoldOtherRoute(lead))) return "unsure";
+    // Lines of someone whom the journal has forgotten may still be there, unless nobody else could have been led to it.
+    const mayHideAuthor = hasGaps && !(isFirm && hasAllIds && !this.#hasRival(namespace, base));
+    if (!isOwn || mayHideAuthor || leads.some((lead) => this.#mayHoldOtherRoute(lead))) return "unsure";
     return kind === "mirror" && leads.length === 0 ? "outside" : "own";
   }
 
