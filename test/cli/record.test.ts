@@ -187,6 +187,20 @@ describe("the store", () => {
     expect(await workspace.store.count()).toBe(0);
   });
 
+  test("export prints what workspace.export gives, also for a long history", async () => {
+    const { json, workspace } = await poisoned();
+    const files = workspace.as({ userId: "alice", threadId: "t1" });
+    for (let line = 0; line < 100; line++) await files.append("/log", `"${line}"\u2028${"é".repeat(700)}\n`);
+    await files.write("/bytes", Uint8Array.of(255, 0));
+    await workspace.store.put(["billing"], "plan", {}, { context: { userId: "alice" } });
+    const held = await workspace.export({ userId: "alice" });
+    expect(held.left).toHaveLength(1);
+    expect(await json("export --user alice")).toEqual({
+      ...JSON.parse(JSON.stringify(held)),
+      exportedAt: expect.any(String),
+    });
+  });
+
   test("export and erase act on a named party only, and the erasure leaves no name", async () => {
     const { cli, json, folder, workspace } = await poisoned();
     await workspace.as({ userId: "bob" }).write(PATH, "bob's");
