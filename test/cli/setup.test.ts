@@ -160,7 +160,7 @@ describe("configs", () => {
   test("doctor reports the store, and fails on a route that cannot be reached", async () => {
     const { cli, json, folder } = await project();
     writeFileSync(join(folder, "workspace"), "a file");
-    expect(await json("doctor")).toMatchObject({ ok: false, store: { engine: "SQLite", formatVersion: 1 } });
+    expect(await json("doctor")).toMatchObject({ ok: false, store: { engine: "SQLite", formatVersion: 2 } });
     const { code, out } = await cli("doctor");
     expect(code).toBe(7);
     expect(out).toMatch(/\/workspace +FAILED/);

@@ -115,9 +115,11 @@ async function storm(open, seed, steps) {
     }
   });
   await Promise.all(writers);
+  await Promise.all(workspaces.map((workspace) => workspace.journal.flush()));
   const [first] = workspaces;
   expect((await textOf(first.admin(), "/log")).match(/.*\n/g).sort()).toEqual(lines.sort());
   await expectSoundTree(first);
+  await first.journal.flush();
   return first;
 }
 
