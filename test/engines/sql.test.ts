@@ -91,6 +91,17 @@ describeServer("postgres", (url) => {
     expect(await other.read("/d/a")).toMatchObject({ text: "four", version: 4 });
   });
 
+  test("a file that is stored as a patch on a compressed snapshot is one query for a new process", async () => {
+    const table = freshName();
+    const { workspace, files: writer } = await openWorkspace(storeUrl("postgres", url, { name: table }));
+    await writer.write("/a", `${"filler\n".repeat(1000)}one`);
+    await writer.edit("/a", "one", "two");
+    await workspace.gc();
+    const { engine, queriesIn } = await countingEngine(table);
+    const { files } = await openWorkspace(engine);
+    expect(await queriesIn(async () => expect((await files.read("/a")).text).toMatch(/two$/))).toBe(1);
+  });
+
   test("an edit of a file that was just read is one query, and is never made from what has since changed", async () => {
     const table = freshName();
     const { engine, queriesIn } = await countingEngine(table);

@@ -11,7 +11,7 @@ import { realText } from "../support/real-text.ts";
 import { rowsUnder, storedText } from "../support/stored-text.ts";
 
 const SPACE = spaceId("store", ["n"]);
-const BODY = realText(3000);
+const BODY = realText(17_000);
 const textOf = (version) => `${version === 1 ? "a secret" : "public"}\n${BODY}\nversion-${version}\n`;
 const lineOf = (index) => `line ${index} of the log\n`;
 

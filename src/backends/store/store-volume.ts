@@ -137,6 +137,8 @@ export class StoreVolume extends Volume {
     const key = await this.keyOf(path);
     const found = path === this.root ? undefined : await this.#ledger.contents.readItem(this.space.id, key);
     if (!found) return undefined;
+    // Only a change accepts a stale file, and it will be stored as a delta from these bytes.
+    if (mayBeStale) this.#ledger.contents.keep(found.item.hash, found.bytes);
     return { key, item: await this.#asRead(key, found.item), modifiedAt: found.item.updatedAt, bytes: found.bytes };
   }
 

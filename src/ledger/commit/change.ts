@@ -136,7 +136,8 @@ function storeContent(
   const layout = isStored
     ? { rows: [] }
     : layoutOf(prefix, content, append ? undefined : live, (item) => contents.atHand(item));
-  if (!append || !live) contents.keep(content.piece.hash, content.bytes);
+  if (!live) contents.keepIfCheap(content.piece.hash, content.bytes);
+  else if (!append) contents.keep(content.piece.hash, content.bytes);
   if ("delta" in layout) return layout;
   for (const row of layout.rows) transaction.put(space, row);
   return undefined;

@@ -30,6 +30,8 @@ export interface LoadedPage {
 }
 
 const CACHE_ENTRY_OVERHEAD_BYTES = 200;
+/** Keeping a smaller content costs a plain read or write a tenth of its time, and saves little. */
+const ALWAYS_KEPT_BYTES = 16 * 1024;
 
 function damagedContent(): CairnError {
   return new CairnError("corrupt", { hint: "A file's content in the store is missing or altered. Run verify()." });
@@ -84,14 +86,15 @@ export class ContentReader {
     if (!row?.data || blob.size > CHUNK_BYTES) return undefined;
     // The chunk comes without the name of its codec, but only a compressed one is shorter than its bytes.
     const isPlain = row.data.length === blob.size;
-    let bytes = isPlain ? row.data : this.#cache.get(blob.hash);
-    if (!bytes) {
-      bytes = ifIntact(decompress(row.data, blob.size), blob);
-      if (bytes) this.keep(blob.hash, bytes);
-    }
-    if (!isPlain && !item.base) return bytes;
+    const known = isPlain ? undefined : this.#cache.get(blob.hash);
+    if (known && !item.base) return known;
+    const bytes = isPlain ? row.data : (known ?? decompress(row.data, blob.size));
     const whole = item.base ? patched(bytes, item) : ifIntact(bytes, item);
-    if (whole) this.keep(item.hash, whole);
+    if (!bytes || !whole) return undefined;
+    if (isPlain) this.keepIfCheap(item.hash, whole);
+    else this.keep(item.hash, whole);
+    const isBaseWorthKeeping = item.base && !isPlain && !known && blob.size >= ALWAYS_KEPT_BYTES;
+    if (isBaseWorthKeeping && ifIntact(bytes, blob)) this.keep(blob.hash, bytes);
     return whole;
   }
 
@@ -125,6 +128,11 @@ export class ContentReader {
   /** Keeps bytes at hand, so that the next change to their file can be stored as a delta. */
   keep(hash: string, bytes: Uint8Array): void {
     if (bytes.length > INLINE_BYTES) this.#cache.set(hash, bytes);
+  }
+
+  /** As `keep`, for a file that may well never change. With guesses, its bytes can also spare an edit a round trip. */
+  keepIfCheap(hash: string, bytes: Uint8Array): void {
+    if (this.#ledger.guesses || bytes.length >= ALWAYS_KEPT_BYTES) this.keep(hash, bytes);
   }
 
   /** For a change that builds on the version, and so has a `conflict` if that is no longer kept. */
