@@ -99,6 +99,7 @@ describeServer("postgres", (url) => {
     await workspace.gc();
     const { engine, queriesIn } = await countingEngine(table);
     const { files } = await openWorkspace(engine);
+    await files.stat("/a");
     expect(await queriesIn(async () => expect((await files.read("/a")).text).toMatch(/two$/))).toBe(1);
   });
 

@@ -20,9 +20,10 @@ const freshPaths =
   () =>
     join(folder, randomUUID());
 
-test("the memory engine behaves as the reference does", ALL_THE_TIME, () =>
-  runModel({ openStore: inMemory, operations: effort(10_000, 820_000) }),
-);
+test("the memory engine behaves as the reference does", ALL_THE_TIME, async () => {
+  const { deltas } = await runModel({ openStore: inMemory, operations: effort(10_000, 820_000) });
+  expect(deltas).toBeGreaterThan(50);
+});
 
 test("SQLite behaves as the reference does", ALL_THE_TIME, () => {
   const freshPath = freshPaths();

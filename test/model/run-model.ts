@@ -100,7 +100,7 @@ export async function runModel({
   createBackend = () => new StoreBackend({ namespace: ["m"] }),
   operations,
 }) {
-  let succeeded = 0;
+  let [succeeded, deltas] = [0, 0];
   const property = fc.property(
     fc.array(operation, { minLength: OPERATIONS_PER_RUN, maxLength: OPERATIONS_PER_RUN }),
     async (steps) => {
@@ -124,6 +124,7 @@ export async function runModel({
           if (!expected.codes) succeeded++;
         }
         expect((await workspace.verify()).problems).toEqual([]);
+        deltas += (await workspace.store.ledger.rows("v")).filter(({ value }) => value.includes('"delta"')).length;
       } finally {
         await workspace.close();
       }
@@ -131,4 +132,5 @@ export async function runModel({
   );
   await checkProperty(property, Math.ceil(operations / OPERATIONS_PER_RUN));
   expect(succeeded).toBeGreaterThan(operations / 4);
+  return { deltas };
 }

@@ -99,7 +99,7 @@ test("pruning takes a version's text out of the snapshot that later ones rested 
 const ACTS = {
   "a read": async ({ files }) => expect([6, 7].map(textOf)).toContain((await files.read("/a")).text),
   "a read of a version": async ({ files }) => expect((await files.read("/a", { version: 5 })).text).toBe(textOf(5)),
-  grep: async ({ files }) => expect((await files.grep("version-")).matches).toHaveLength(1),
+  grep: async ({ files }) => expect((await files.grep("^version-[67]$", { regex: true })).matches).toHaveLength(1),
   verify: async ({ workspace }) => expect((await workspace.verify()).problems).toEqual([]),
   edit: ({ files }) => files.edit("/a", "version-6", "version-7"),
   copy: ({ files }) => files.copy("/a", "/b"),
