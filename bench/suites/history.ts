@@ -84,15 +84,20 @@ await inScratchFolder(async (scratch) => {
   const versions = Array.from({ length: 72 }, (_, index) => index * 7 + 1);
   const readOnce = (version?: number) => (files: Files) => time(() => files.read("/file.md", { version }), 1);
   const [newest, old, newestFresh, oldFresh] = [[], [], [], []] as [number[], number[], number[], number[]];
-  await large.use(async (files) => {
-    for (const version of versions) {
-      newest.push(await readOnce()(files));
-      old.push(await readOnce(version)(files));
+  // Each version counts with the best of three rounds, so that the slowest is not just a slow spell of the machine.
+  const note = (times: number[], index: number, ms: number): number =>
+    (times[index] = Math.min(times[index] ?? ms, ms));
+  for (let round = 0; round < 3; round++) {
+    await large.use(async (files) => {
+      for (const [index, version] of versions.entries()) {
+        note(newest, index, await readOnce()(files));
+        note(old, index, await readOnce(version)(files));
+      }
+    });
+    for (const [index, version] of versions.entries()) {
+      note(newestFresh, index, await large.use(readOnce()));
+      note(oldFresh, index, await large.use(readOnce(version)));
     }
-  });
-  for (const version of versions) {
-    newestFresh.push(await large.use(readOnce()));
-    oldFresh.push(await large.use(readOnce(version)));
   }
   const versionRow = (name: string, newestTimes: number[], oldTimes: number[]) => {
     const [usual, slowest] = [median(newestTimes), Math.max(...oldTimes)];
