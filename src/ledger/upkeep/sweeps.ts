@@ -55,7 +55,9 @@ async function deleteUnused(
   };
   for await (const rows of ledger.pages(keys.allVersions(space.id))) for (const row of rows) spare(row.value);
 
+  const pacer = new Pacer();
   for (const batch of chunksOf([...unused], CHUNKS_PER_DELETE)) {
+    if (pacer.due) await pacer.rest();
     await using contest = ledger.contest(space.id);
     for (;;) {
       const followed = [...hashes.values()];
