@@ -20,6 +20,8 @@ const FOLD_AT_ROWS = 2048;
 /** A commit this large gains nothing from being written twice. */
 const DIRECT_BYTES = 30 * 1024;
 
+const MAX_LOOKED = { rows: 256, valueChars: 1024 };
+
 /** A put, or the key of a deleted row. */
 type Recent = Row | string;
 
@@ -35,6 +37,11 @@ export class BufferedRows {
   readonly #dataVersion: Database.Statement<[], number>;
   #seenVersion: number | undefined;
   #recent = new SortedMap<Recent>();
+  /**
+   * What the tables were last found to hold, without data. `null` stands for no row. A commit checks the rows that were
+   * just read, and the next commit mostly reads them again. It holds until any connection folds.
+   */
+  readonly #looked = new Map<string, Row | null>();
 
   constructor(db: Database.Database) {
     this.#tables = openTables(db);
@@ -52,6 +59,7 @@ export class BufferedRows {
     const version = this.#dataVersion.get();
     if (version === this.#seenVersion) return;
     const { restarted, entries } = this.#log.readNew();
+    this.#looked.clear();
     if (restarted) this.#recent = new SortedMap();
     for (const entry of entries) this.#remember(entry);
     this.#seenVersion = version;
@@ -64,8 +72,17 @@ export class BufferedRows {
 
   #row(key: string, options?: ReadOptions): Row | undefined {
     const recent = this.#recent.get(key);
-    if (recent === undefined) return this.#tables.get(key, options?.withData);
+    if (recent === undefined) return options?.withData ? this.#tables.get(key, true) : this.#tableRow(key);
     return typeof recent === "string" ? undefined : visibleRow(recent, options);
+  }
+
+  #tableRow(key: string): Row | undefined {
+    const known = this.#looked.get(key);
+    if (known !== undefined) return known ?? undefined;
+    const row = this.#tables.get(key, false);
+    if (this.#looked.size >= MAX_LOOKED.rows) this.#looked.clear();
+    if (!row || row.value.length <= MAX_LOOKED.valueChars) this.#looked.set(key, row ?? null);
+    return row;
   }
 
   get(keys: readonly string[], options: ReadOptions | undefined): (Row | undefined)[] {
@@ -125,6 +142,7 @@ export class BufferedRows {
       else this.#tables.put(recent);
     }
     if (this.#log.length > 0) this.#log.restart();
+    this.#looked.clear();
     this.#recent = new SortedMap();
   }
 }

@@ -10,6 +10,11 @@ export const LOG_SCHEMA = `
   CREATE TABLE IF NOT EXISTS cairnfs_log (slot INTEGER PRIMARY KEY, epoch INTEGER NOT NULL, entry BLOB);`;
 
 const MIN_SLOT_BYTES = 8 * 1024;
+/**
+ * A slot is this much short of a power of two. SQLite then keeps nearly a whole page of it beside the epoch, which
+ * changes anyway, instead of a few hundred bytes, and so each commit has one page less to write.
+ */
+const SLOT_SHORTFALL_BYTES = 128;
 const HEADER_BYTES = 4;
 
 /** The length of a JSON index, the index, then each put's data, then padding. A random id makes each entry unique. */
@@ -19,7 +24,9 @@ function encodeEntry({ puts, deletes }: Writes): Buffer {
   const indexBytes = Buffer.byteLength(index);
   let end = HEADER_BYTES + indexBytes;
   const needed = puts.reduce((sum, { data }) => sum + (data?.length ?? 0), end);
-  const entry = Buffer.allocUnsafe(Math.max(MIN_SLOT_BYTES, 2 ** Math.ceil(Math.log2(needed))));
+  const entry = Buffer.allocUnsafe(
+    Math.max(MIN_SLOT_BYTES, 2 ** Math.ceil(Math.log2(needed + SLOT_SHORTFALL_BYTES))) - SLOT_SHORTFALL_BYTES,
+  );
   entry.writeUInt32BE(indexBytes);
   entry.write(index, HEADER_BYTES);
   for (const { data } of puts) {
