@@ -1,4 +1,5 @@
 import type Database from "better-sqlite3";
+import { chunksOf } from "../../core/concurrency.ts";
 import { compareText } from "../../core/order.ts";
 import {
   type Commit,
@@ -12,8 +13,10 @@ import {
 } from "../engine.ts";
 import { SortedMap } from "../sorted-map.ts";
 import { CommitLog, type Writes } from "./commit-log.ts";
-import { openTables, type Tables } from "./tables.ts";
+import { inPageOrder } from "./page-order.ts";
+import { openTables, SMALL_DATA_BYTES, type Tables } from "./tables.ts";
 
+const ROWS_PER_ORDERING = 256;
 const FOLD_AT_ENTRIES = 128;
 /** Deletions take few bytes of the log, but folding each takes as long as folding a put. */
 const FOLD_AT_ROWS = 2048;
@@ -137,10 +140,14 @@ export class BufferedRows {
   }
 
   #fold(): void {
+    const withSmallData: Row[] = [];
     for (const recent of this.#recent.values()) {
       if (typeof recent === "string") this.#tables.delete(recent);
+      else if (recent.data && recent.data.length <= SMALL_DATA_BYTES) withSmallData.push(recent);
       else this.#tables.put(recent);
     }
+    for (const rows of chunksOf(withSmallData, ROWS_PER_ORDERING))
+      for (const row of inPageOrder(rows)) this.#tables.put(row);
     if (this.#log.length > 0) this.#log.restart();
     this.#looked.clear();
     this.#recent = new SortedMap();

@@ -23,7 +23,7 @@ export const TABLES_SCHEMA = `
 
 /** A longer row overflows its page, and SQLite then copies all of it for every search that compares with its key. */
 const SHORT_VALUE_BYTES = 900;
-const SMALL_DATA_BYTES = 2048;
+export const SMALL_DATA_BYTES = 2048;
 const IS_LONG = "typeof(value) = 'blob'";
 const VALUE = `iif(${IS_LONG}, (SELECT text FROM cairnfs_long_values WHERE id = CAST(value AS INTEGER)), value)`;
 const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id = data_id)

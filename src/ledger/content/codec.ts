@@ -15,7 +15,8 @@ export const CODECS = {
 
 /** A smaller gain is not worth what it adds to every read. */
 const MAX_COMPRESSED_SHARE = 0.9;
-const THOROUGH = { params: { [constants.ZSTD_c_compressionLevel]: 7 } };
+/** A high level takes too long for a large chunk. */
+const thoroughLevel = (size: number): number => (size <= 8192 ? 13 : 7);
 
 export const compress = (bytes: Uint8Array): Uint8Array => zstdCompressSync(bytes);
 
@@ -44,7 +45,8 @@ export function compressedNow({ key, data = new Uint8Array() }: Row): Row {
 
 /** A fresh chunk's row, compressed harder and on another thread. */
 export async function compressedThoroughly({ key, data = new Uint8Array() }: Row): Promise<Row> {
-  return smallerRow(key, data, await promisify(zstdCompress)(data, THOROUGH));
+  const params = { [constants.ZSTD_c_compressionLevel]: thoroughLevel(data.length) };
+  return smallerRow(key, data, await promisify(zstdCompress)(data, { params }));
 }
 
 /** The bytes of a chunk that should have `size` of them. Nothing if the row is missing or cannot be decoded. */
