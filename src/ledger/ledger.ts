@@ -118,9 +118,27 @@ export class Ledger {
     return stateOf(await this.rows(keys.heads(space)));
   }
 
-  /** For a caller that works a change out again whenever it loses a race: for one item, or else for the whole space. */
-  contest(space: SpaceId, key?: string): Contest {
-    return new Contest(this.#referee, new Map([[space, key === undefined ? undefined : [keys.item(space, key)]]]));
+  /**
+   * Repeats upkeep that succeeds only if nobody commits to the space while it works, until it gives true. After a first
+   * failure this process's other commits to the space wait, so the upkeep's own jobs must have the `pass`.
+   */
+  async untilUndisturbed(space: SpaceId, attempt: (pass: symbol) => Promise<boolean>): Promise<void> {
+    const pass = Symbol();
+    await using contest = new Contest(this.#referee, new Map([[space, undefined]]));
+    try {
+      while (!(await attempt(pass))) {
+        this.#queue.reserve(space, pass);
+        if (!(await contest.lost()))
+          throw new CairnError("conflict", { hint: "Other writers keep the store too busy for this. Try again." });
+      }
+    } finally {
+      this.#queue.release(space, pass);
+    }
+  }
+
+  /** For a caller that works a change to one item out again whenever it loses a race. */
+  contest(space: SpaceId, key: string): Contest {
+    return new Contest(this.#referee, new Map([[space, [keys.item(space, key)]]]));
   }
 
   /** Every space that was ever committed to and whose id starts with the prefix, in order. */
@@ -185,7 +203,7 @@ export class Ledger {
   }
 
   /** A job that makes the changes, all or none. */
-  changeJob(actor: Actor | undefined, changes: readonly Change[]): Required<Job<(number | undefined)[]>> {
+  changeJob(actor: Actor | undefined, changes: readonly Change[]): Omit<Required<Job<(number | undefined)[]>>, "pass"> {
     const tick = this.nextTick();
     const spaces = new Set<Space>();
     let bytes = 0;

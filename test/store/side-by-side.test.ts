@@ -1,12 +1,17 @@
 // Several stores on one engine stand for several processes that write to one namespace at once.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { CompositeBackend, openStore, StoreBackend, Workspace } from "cairnfs";
 import { copyStore } from "cairnfs/import";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { memoryEngine } from "../../src/engines/memory.ts";
+import { deleteRows } from "../../src/ledger/commit/deleting.ts";
 import { keys } from "../../src/ledger/format/keys.ts";
 import { spaceId } from "../../src/ledger/format/names.ts";
+import { readsOfThread } from "../../src/ledger/rows/thread-reads.ts";
+import { Actor } from "../../src/ledger/space.ts";
 import { failure, textOf, times } from "../../src/testing/fixtures.ts";
+import { watched } from "../../src/testing/watched-engine.ts";
 import { ENGINE_SERVERS, storeUrl } from "../engines/support.ts";
 import { ALL_THE_TIME, effort } from "../support/effort.ts";
 import { describeServer } from "../support/servers.ts";
@@ -165,6 +170,7 @@ for (const server of Object.keys(ENGINE_SERVERS)) {
 test.each([
   ["one user", CALLER],
   ["no user", {}],
+  ["one run", { ...CALLER, runId: "shared" }],
 ])("with %s, writers of different files stop losing races once each has a lane", async (_, context) => {
   const [inner, random, tally] = [memoryEngine(), seeded(1), { lost: 0 }];
   const quota = { maxFiles: 1e6 };
@@ -249,13 +255,13 @@ describe("a slow writer beside one that never pauses", () => {
     await files.write("/log", "start\n");
     let [isDone, step] = [false, 0];
     const writing = (async () => {
-      while (!isDone) await busy(files, step++);
+      while (!isDone) await busy(files, step++, quick);
     })();
     await slow(distant).finally(() => (isDone = true));
     await writing;
     expect(step).toBeGreaterThan(10);
     expect(tally.lost).toBeLessThan(30);
-    expect((await quick.store.ledger.record(keys.space(SPACE))).rightOfWay).toBeUndefined();
+    expect(await quick.store.ledger.record(keys.rightOfWay(SPACE))).toBeUndefined();
     await expectSoundTree(quick);
     return files;
   }
@@ -266,6 +272,18 @@ describe("a slow writer beside one that never pauses", () => {
       (workspace) => workspace.as({ userId: "slow" }).write("/log", "slow"),
     );
     expect((await files.history("/log")).filter(({ context }) => context.userId === "slow")).toHaveLength(1);
+  });
+
+  test("gets past batches that hold the whole namespace", async () => {
+    const files = await beside(
+      (_, step, { store }) =>
+        store.batch([
+          { type: "get", namespace: ["team"], key: "/log" },
+          { type: "put", namespace: ["team"], key: "/step", value: { step } },
+        ]),
+      (workspace) => workspace.as(CALLER).write("/slow", "landed"),
+    );
+    expect(await textOf(files, "/slow")).toBe("landed");
   });
 
   test("gets to delete from the directory that the other fills", () =>
@@ -281,15 +299,85 @@ describe("a slow writer beside one that never pauses", () => {
     ));
 });
 
-test("the right of way of a writer that died lapses", async () => {
-  const workspace = await workspaceOn("memory:");
-  const [files, { ledger }] = [workspace.as(CALLER), workspace.store];
-  await files.write("/a", "1");
-  const record = await ledger.record(keys.space(SPACE));
-  const puts = [{ key: keys.space(SPACE), value: JSON.stringify({ ...record, rightOfWay: { id: "dead", ms: 30 } }) }];
-  await ledger.engine.commit({ checks: [], puts, deletes: [] });
-  expect((await files.write("/a", "2")).version).toBe(2);
-  expect(await ledger.record(keys.space(SPACE))).toEqual(record);
+test("the right of way of a writer that died lapses, and holds up no other namespace meanwhile", async () => {
+  const { store } = await workspaceOn("memory:");
+  const namespaces = times(70, (index) => [`n${index}`]);
+  await Promise.all(namespaces.map((namespace) => store.put(namespace, "k", {})));
+  const noteKeys = namespaces.map((namespace) => keys.rightOfWay(spaceId("store", namespace)));
+  const puts = noteKeys.map((key) => ({ key, value: JSON.stringify({ id: "dead", ms: 1500 }) }));
+  await store.ledger.engine.commit({ checks: [], puts, deletes: [] });
+  const finished = [];
+  await Promise.all(
+    [...namespaces, ["other"]].map((namespace) =>
+      store.put(namespace, "k", {}).then(() => finished.push(...namespace)),
+    ),
+  );
+  expect(finished[0]).toBe("other");
+  expect((await store.ledger.engine.get(noteKeys)).filter(Boolean)).toEqual([]);
+});
+
+describe("beside a writer in the same process that never pauses", () => {
+  async function beside(task) {
+    const workspace = await workspaceOn(
+      remote(memoryEngine(), () => 2),
+      { retention: { maxVersions: 1 } },
+    );
+    const files = workspace.as(CALLER);
+    for (const round of "ab")
+      await Promise.all(times(20, (index) => files.write(`/${index}`, `${round} ${index} `.repeat(400))));
+    let isDone = false;
+    const writing = (async () => {
+      while (!isDone) await files.write("/busy", "x");
+    })();
+    await task(workspace).finally(() => (isDone = true));
+    await writing;
+    expect(await workspace.verify()).toEqual({ ok: true, problems: [] });
+    return workspace.store;
+  }
+
+  test("gc finishes", async () => {
+    const { ledger } = await beside((workspace) => workspace.gc());
+    expect(await ledger.rows(keys.blobs(SPACE))).toHaveLength(20);
+  });
+
+  test("an erasure finishes", async () => {
+    const store = await beside((workspace) =>
+      workspace.erase(CALLER, { also: [{ kind: "store", namespace: ["team"] }] }),
+    );
+    expect(await store.get(["team"], "/1")).toBeUndefined();
+  });
+});
+
+describe("an erasure leaves no row that names its user", () => {
+  async function raced(prefix, race) {
+    const inner = memoryEngine();
+    const { engine, watch } = watched(inner);
+    const [eraser, other] = [await workspaceOn(engine), await workspaceOn(watched(inner).engine)];
+    const context = { ...CALLER, threadId: "t", runId: "run" };
+    await eraser.as(context).write("/plan.md", "x");
+    await eraser.as(context).read("/plan.md");
+    await eraser.journal.flush();
+    watch.once(prefix, () => race(other, context));
+    await eraser.erase(CALLER);
+    expect(watch.isWaiting).toBe(false);
+    return { inner, other };
+  }
+  const named = async (inner) =>
+    (await inner.scan({ from: "!", to: "~", limit: 1000 })).filter(({ key, value }) =>
+      `${key}${value}`.includes("acme"),
+    );
+
+  test("when a bookmark is saved while it runs", async () => {
+    const { inner } = await raced("ba", (other, context) => readsOfThread(other.store.ledger, new Actor(context)));
+    expect(await named(inner)).toEqual([]);
+  });
+
+  test("when a clean-up that began before it deletes rows after it", async () => {
+    const { inner, other } = await raced("ba", async () => {});
+    const { space } = new Actor(CALLER);
+    await deleteRows(other.store.ledger, space, [keys.bookmark(space.id, "old")]);
+    expect(await named(inner)).toEqual([]);
+  });
 });
 
 describe("in several lanes", () => {

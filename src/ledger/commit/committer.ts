@@ -1,9 +1,10 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import { LRUCache } from "lru-cache";
 import { CairnError } from "../../core/errors.ts";
 import type { Commit, Engine } from "../../engines/engine.ts";
 import { isCountRow, isHeadRow, isItemRow, keys, spaceOfRow } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
-import { parseRecord, type SpaceRecord } from "../format/records.ts";
+import { parseRecord, type RightOfWay, type SpaceRecord } from "../format/records.ts";
 import type { Actor, Space } from "../space.ts";
 import type { Lookup } from "./draft-rows.ts";
 import type { Guesses } from "./guesses.ts";
@@ -21,6 +22,8 @@ export interface Job<T> {
   bytes?: number;
   /** It does not look at a head's position, so it may go on with the journal page of the job before it. */
   sharesPages?: boolean;
+  /** Lets it into a space that is reserved for the upkeep which holds this pass. */
+  pass?: symbol | undefined;
   /** It may run several times, so it must have no effect outside the transaction. */
   run(transaction: Transaction): T;
 }
@@ -31,6 +34,11 @@ export interface Committed {
   /** One for each job. */
   outcomes: Outcome[];
   wrote: boolean;
+}
+
+/** Another process has had the right of way in this space for a while. Nothing was committed. */
+export interface Postponed {
+  waitsFor: SpaceId;
 }
 
 export interface CommitterParts {
@@ -48,23 +56,26 @@ interface Attempt {
   commit: Commit | undefined;
   outcomes: Outcome[];
   /** The other writer's right of way that the commit would get in the way of: the rows that both need. */
-  mustWaitFor: string[] | undefined;
+  mustWaitFor: { space: SpaceId; rows: string[]; age: number } | undefined;
 }
 
 /** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
 const MAX_GUESSING = { bytes: 256 * 1024, rows: 1000 };
 const WAITING_POLL_MS = 8;
+/** Waiting here holds up the other spaces of this commit, and on some engines all others. */
+const MAX_WAITING_MS = 50;
 const PROMPT_RETRIES = 2;
 
 /** Works out one commit from several jobs, and tries it until it lands. */
 export class Committer {
   readonly #parts: CommitterParts;
+  readonly #lostMarks = new LRUCache<string, true>({ max: 256 });
 
   constructor(parts: CommitterParts) {
     this.#parts = parts;
   }
 
-  async commit(jobs: readonly Job<unknown>[], bytes: number): Promise<Committed> {
+  async commit(jobs: readonly Job<unknown>[], bytes: number): Promise<Committed | Postponed> {
     const { engine, guesses, referee } = this.#parts;
     const wanted = this.#readsOf(jobs);
     let known: Known | undefined;
@@ -102,7 +113,8 @@ export class Committer {
         const { commit, mustWaitFor } = attempt;
         if (!isComplete) continue;
         if (mustWaitFor) {
-          await this.#giveWay(mustWaitFor);
+          await this.#giveWay(mustWaitFor.rows);
+          if (mustWaitFor.age > MAX_WAITING_MS) return { waitsFor: mustWaitFor.space };
           continue;
         }
         if (!commit || (await engine.commit(commit))) return this.#conclude(attempt, fetched);
@@ -129,7 +141,7 @@ export class Committer {
   #readsOf(jobs: readonly Job<unknown>[]): Set<string> {
     const wanted = new Set<string>();
     for (const job of jobs) {
-      for (const { id } of job.spaces) wanted.add(this.#headKey(id)).add(keys.space(id));
+      for (const { id } of job.spaces) wanted.add(this.#headKey(id)).add(keys.space(id)).add(keys.rightOfWay(id));
       for (const key of job.reads ?? []) wanted.add(key);
       for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
     }
@@ -149,7 +161,14 @@ export class Committer {
 
   #attempt(jobs: readonly Job<unknown>[], lookUp: Lookup, isContested: boolean): Attempt {
     const { lanes, now, referee } = this.#parts;
-    const transaction = new Transaction({ lookUp, lanes, now: now(), writer: referee.writer, isContested });
+    const transaction = new Transaction({
+      lookUp,
+      lanes,
+      now: now(),
+      writer: referee.writer,
+      isContested,
+      sharesRun: (key) => this.#lostMarks.has(key),
+    });
     const outcomes = jobs.map((job): Outcome => {
       if (!job.sharesPages) transaction.closePages();
       try {
@@ -158,13 +177,14 @@ export class Committer {
         return { error };
       }
     });
-    let mustWaitFor: string[] | undefined;
-    for (const id of transaction.entered.keys()) {
-      const rightOfWay = transaction.peekSpace({ id })?.rightOfWay;
-      if (!rightOfWay || referee.isOwn(rightOfWay)) continue;
-      const shared = rightOfWay.rows?.filter((key) => transaction.writes(key)) ?? [keys.space(id)];
-      if (referee.hasLapsed(rightOfWay)) transaction.updateSpace({ id }, { rightOfWay: undefined });
-      else if (shared.length > 0) mustWaitFor = shared;
+    let mustWaitFor: Attempt["mustWaitFor"];
+    for (const space of transaction.entered.keys()) {
+      const note = transaction.record<RightOfWay>(keys.rightOfWay(space));
+      if (!note || referee.isOwn(note)) continue;
+      const rows = note.rows?.filter((key) => transaction.writes(key)) ?? [keys.space(space)];
+      const age = referee.ageOf(space, note);
+      if (age > note.ms) transaction.delete({ id: space }, keys.rightOfWay(space));
+      else if (rows.length > 0) mustWaitFor = { space, rows, age };
     }
     const commit = transaction.toCommit();
     if (commit) commit.housekeeping = !commit.puts.some(({ key, data }) => data || isItemRow(key));
@@ -193,17 +213,19 @@ export class Committer {
     const spareKeys = Array.from(spares, ([space, number]) => this.#headKey(space, number));
     const fresh = await this.#fetch(wanted.union(new Set(spareKeys)));
     const changed = checks.filter(({ key, value }) => fresh.get(key) !== value).map(({ key }) => key);
+    for (const key of changed) if (key.startsWith(keys.allRunMarks)) this.#lostMarks.set(key, true);
     const needs = new Map<SpaceId, string[] | undefined>();
     let isCurrent = true;
     for (const [space, spare] of spares) {
       const [headKey, spaceKey] = [this.#headKey(space), keys.space(space)];
       const own = changed.filter((key) => spaceOfRow(key) === space);
       const rows = own.filter((key) => key !== headKey && key !== spaceKey);
-      if (transaction.held.has(space) && own.length > 0) needs.set(space, undefined);
+      const [before, after] = [known, fresh].map((values) => parseRecord<SpaceRecord>(values.get(spaceKey))?.holds);
+      const wasHeld = before !== after;
+      if (own.length > 0 && (wasHeld || transaction.held.has(space))) needs.set(space, undefined);
       else if (rows.length > 0) needs.set(space, rows);
       // A hold changes every head, and is no reason to leave a lane.
-      const [before, after] = [known, fresh].map((values) => parseRecord<SpaceRecord>(values.get(spaceKey))?.holds);
-      if (!own.includes(headKey) || before !== after) continue;
+      if (!own.includes(headKey) || wasHeld) continue;
       this.#parts.lanes.moveTo(space, spare);
       wanted.add(this.#headKey(space));
       if (await this.#widen(spaceKey, fresh.get(spaceKey))) isCurrent = false;

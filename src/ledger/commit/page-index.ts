@@ -32,7 +32,10 @@ export function noteRun(
       transaction.put(space, row);
     return undefined;
   }
-  const takesOver = isChange && mark.writer !== writer;
+  // Processes that work on one run at the same time have no order to keep, and would only contend for its mark.
+  const takesOver = isChange && mark.writer !== writer && !transaction.sharesRun(key);
+  // An erasure or retention may have removed or changed the mark since it was read.
+  if (takesOver) transaction.get(key);
   const turn = takesOver ? (mark.turn ?? 0) + 1 : mark.turn;
   if (isDue || takesOver)
     transaction.putRecord(space, key, { ...mark, renewedAt: at, ...(takesOver && { writer, turn }) } satisfies RunMark);

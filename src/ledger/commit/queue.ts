@@ -1,3 +1,5 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import type { SpaceId } from "../format/names.ts";
 import type { Committer, Job, Outcome } from "./committer.ts";
 
 interface Waiting {
@@ -16,6 +18,7 @@ interface Group {
 const MAX_GROUP_JOBS = 256;
 const MAX_GROUP_BYTES = 4 * 1024 * 1024;
 const ONE_TURN_FOR_ALL = ["*"];
+const POSTPONED_MS = 20;
 
 /** Commits jobs in order per space. Jobs that wait together share one commit, and still succeed or fail alone. */
 export class CommitQueue {
@@ -23,6 +26,8 @@ export class CommitQueue {
   readonly #singleWriter: boolean;
   readonly #busyTurns = new Set<string>();
   readonly #running = new Set<Promise<void>>();
+  /** The spaces that only jobs with this pass may commit to. Other jobs wait, and hold nobody up meanwhile. */
+  readonly #reserved = new Map<SpaceId, symbol>();
   #waiting: Waiting[] = [];
   #scheduled = false;
   #isWritable = false;
@@ -45,10 +50,21 @@ export class CommitQueue {
     });
   }
 
+  /** Keeps the space for the jobs that have this pass, until `release`, unless it is being kept already. */
+  reserve(space: SpaceId, pass: symbol): void {
+    this.#reserved.getOrInsert(space, pass);
+  }
+
+  release(space: SpaceId, pass: symbol): void {
+    if (this.#reserved.get(space) === pass) this.#reserved.delete(space);
+    this.#schedule();
+  }
+
   async idle(): Promise<void> {
     do {
       await new Promise((resolve) => setImmediate(resolve));
       await Promise.all(this.#running);
+      if (this.#reserved.size > 0) await sleep(1);
     } while (this.#waiting.length + this.#running.size > 0);
   }
 
@@ -67,7 +83,9 @@ export class CommitQueue {
     const groups: Group[] = [];
     const groupOfTurn = new Map<string, Group>();
     this.#waiting = this.#waiting.filter((waiting) => {
-      const { turns } = waiting;
+      const { turns, job } = waiting;
+      if (this.#reserved.size > 0 && job.spaces.some(({ id }) => (this.#reserved.get(id) ?? job.pass) !== job.pass))
+        return true;
       const joined = turns.map((turn) => groupOfTurn.get(turn)).filter((group) => group !== undefined);
       const group = joined[0] ?? { members: [], bytes: 0 };
       const full = group.members.length >= MAX_GROUP_JOBS || group.bytes >= MAX_GROUP_BYTES;
@@ -81,6 +99,13 @@ export class CommitQueue {
       return false;
     });
     return groups;
+  }
+
+  #postpone(members: readonly Waiting[], space: SpaceId): void {
+    const nobody = Symbol();
+    this.#waiting.unshift(...members);
+    this.reserve(space, nobody);
+    setTimeout(() => this.release(space, nobody), POSTPONED_MS);
   }
 
   #start(group: Group): void {
@@ -101,9 +126,10 @@ export class CommitQueue {
         group.bytes,
       )
       .then(
-        ({ outcomes, wrote }) => {
-          this.#isWritable ||= wrote;
-          finish(outcomes);
+        (result) => {
+          if ("waitsFor" in result) this.#postpone(members, result.waitsFor);
+          else this.#isWritable ||= result.wrote;
+          finish("outcomes" in result ? result.outcomes : []);
         },
         (error) => {
           this.#isWritable = false;

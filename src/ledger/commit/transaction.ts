@@ -32,6 +32,8 @@ export interface Setting {
   writer: string;
   /** An earlier try at this commit lost a race. */
   isContested: boolean;
+  /** Whether this process has lately lost a race for this run's mark. */
+  sharesRun(markKey: string): boolean;
 }
 
 function firstHead(): Head {
@@ -46,6 +48,7 @@ function firstHead(): Head {
 export class Transaction {
   readonly now: number;
   readonly isContested: boolean;
+  readonly sharesRun: Setting["sharesRun"];
   /** The spaces that it writes to, with its lane in each. */
   readonly entered = new Map<SpaceId, Lane>();
   readonly held = new Map<SpaceId, true>();
@@ -58,7 +61,8 @@ export class Transaction {
   /** Every commit looks at the same few heads and spaces several times. */
   readonly #parsed = new Map<string, unknown>();
 
-  constructor({ lookUp, lanes, now, writer, isContested }: Setting) {
+  constructor({ lookUp, lanes, now, writer, isContested, sharesRun }: Setting) {
+    this.sharesRun = sharesRun;
     this.#rows = new DraftRows(lookUp);
     this.#lanes = lanes;
     this.#writer = writer;
@@ -202,7 +206,7 @@ export class Transaction {
     for (const lane of [...this.holdSpace(space).keys(), ...otherLanes])
       this.#rows.remember(this.#heads, keys.head(id, lane), null);
     for (const { key } of pointersToSpace(id, this.peekSpace(space))) this.delete(space, key);
-    for (const key of [keys.space(id), keys.fence(id)]) this.delete(space, key);
+    for (const key of [keys.space(id), keys.fence(id), keys.rightOfWay(id)]) this.delete(space, key);
     // A later job of this commit then makes the space anew.
     this.entered.delete(id);
   }

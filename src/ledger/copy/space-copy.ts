@@ -280,7 +280,6 @@ export class SpaceCopy {
       ...final.record,
       lanes: Math.max(final.record.lanes, target?.record.lanes ?? 1),
       allowance: undefined,
-      rightOfWay: undefined,
     };
     const rows = new Map([
       [keys.space(space), record && JSON.stringify(record)],

@@ -135,6 +135,8 @@ export const keys = {
   expiries: (space: SpaceId) => `x${space}`,
   expiry: (space: SpaceId, at: number, key: string) => `x${space}${sortable(at)}${escapeText(key)}`,
 
+  rightOfWay: (space: SpaceId) => `w${space}`,
+
   heads: (idPrefix: string) => `h${idPrefix}`,
   head: (space: SpaceId, lane: Lane) => `h${space}${lane}`,
 

@@ -121,7 +121,6 @@ export interface SpaceRecord {
   guessedOwner?: Party | undefined;
   /** How far each lane may grow beyond its head's `allowedFrom`, so that all together stay within the quota. */
   allowance?: { quota: Quota; share: Partial<Usage> } | undefined;
-  rightOfWay?: RightOfWay | undefined;
   /** The sum of the gaps that retention has made in its journal. */
   gaps?: string | undefined;
   /** Set while `copyStore` fills the space. It differs for each commit, so that two copies cannot interleave. */

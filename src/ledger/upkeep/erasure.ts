@@ -1,13 +1,15 @@
+import { isDeepStrictEqual } from "node:util";
 import { chunksOf } from "../../core/concurrency.ts";
 import type { Context } from "../../core/context.ts";
-import { CairnError } from "../../core/errors.ts";
 import { sha256 } from "../../core/hash.ts";
 import { inChunks } from "../../core/streams.ts";
 import { deleteRows, ROWS_PER_COMMIT } from "../commit/deleting.ts";
 import { reindexPage } from "../commit/page-index.ts";
 import { FAMILIES, type Family } from "../format/families.ts";
+import type { Lane } from "../format/keys.ts";
 import { keys, type PagePlace } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
+import type { Head } from "../format/records.ts";
 import {
   type JournalEvent,
   nameOfPage,
@@ -16,7 +18,7 @@ import {
   parseRecord,
   type SpaceRecord,
 } from "../format/records.ts";
-import { cursorAt, pagesOfSpace } from "../journal/pages.ts";
+import { pagesOfSpace } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { keysOfRun, runsUnder } from "../rows/runs.ts";
 import { type Space, SYSTEM_SPACE } from "../space.ts";
@@ -46,29 +48,31 @@ function names(context: Context | undefined, erased: Erased): boolean {
 }
 
 /** Removes a space with its journal. Its own row goes last, so a rerun finds whatever an interruption left. */
-async function dropSpace(ledger: Ledger, space: Space): Promise<void> {
+function dropSpace(ledger: Ledger, space: Space): Promise<void> {
   const { id } = space;
-  await using contest = ledger.contest(id);
-  do {
-    const seen = cursorAt((await ledger.state(id))?.heads);
+  return ledger.untilUndisturbed(id, async (pass) => {
     for (const family of FAMILIES.toReversed() as Family[]) {
       for await (const rows of ledger.pages(family.range(id), { firstPage: 64 })) {
         // A row goes after its pointers, since only the row tells what they are.
         const rowKeys = rows.flatMap((row) => [...(family.pointers?.(id, row) ?? []), row].map(({ key }) => key));
-        await deleteRows(ledger, space, rowKeys, { holding: true });
+        await deleteRows(ledger, space, rowKeys, { holding: true, pass });
       }
     }
-    const dropped = await ledger.transact({
+    // Whatever landed before these heads shows in the scans, and whatever lands after them changes a head.
+    const heads = (await ledger.state(id))?.heads ?? new Map<Lane, Head>();
+    const left = await Promise.all(FAMILIES.map(({ range }) => ledger.engine.scan({ ...range(id), limit: 1 })));
+    if (left.flat().length > 0) return false;
+    return ledger.transact({
       spaces: [space],
+      pass,
       run(transaction) {
-        if ([...transaction.holdSpace(space)].some(([lane, { seq }]) => seq !== (seen.get(lane) ?? 0))) return false;
-        transaction.dropSpace(space, seen.keys());
+        const isSame = (lane: Lane): boolean => isDeepStrictEqual(transaction.peekHead(space, lane), heads.get(lane));
+        if (!transaction.lanesOf(space).map(isSame).every(Boolean)) return false;
+        transaction.dropSpace(space, heads.keys());
         return true;
       },
     });
-    if (dropped) return;
-  } while (await contest.lost());
-  throw new CairnError("conflict", { hint: "Someone keeps writing to what is being erased. Try again." });
+  });
 }
 
 /** The ids of a space and of its chains. */
@@ -126,7 +130,8 @@ async function redactPages(ledger: Ledger, space: Space, places: readonly PagePl
           reindexPage(transaction, space, { space: space.id, ...place, page: record.page }, page);
           redacted[nameOfPage(place)] = sha256(JSON.stringify(page));
         }
-        transaction.journal(space, undefined, [ledger.withTime({ action: "erase", redacted })]);
+        if (Object.keys(redacted).length > 0)
+          transaction.journal(space, undefined, [ledger.withTime({ action: "erase", redacted })]);
       },
     });
   }

@@ -1,6 +1,5 @@
 // The passes of `gc` over a space's content rows. Each runs beside writers, in small commits.
 import { chunksOf, Pacer } from "../../core/concurrency.ts";
-import { CairnError } from "../../core/errors.ts";
 import { type Row, sizeOf } from "../../engines/engine.ts";
 import { deleteRows } from "../commit/deleting.ts";
 import { CODECS, compressedThoroughly } from "../content/codec.ts";
@@ -58,8 +57,7 @@ async function deleteUnused(
   const pacer = new Pacer();
   for (const batch of chunksOf([...unused], CHUNKS_PER_DELETE)) {
     if (pacer.due) await pacer.rest();
-    await using contest = ledger.contest(space.id);
-    for (;;) {
+    await ledger.untilUndisturbed(space.id, async (pass) => {
       const followed = [...hashes.values()];
       const versionKeys: string[] = [];
       const spareVersions = async (): Promise<void> => {
@@ -73,29 +71,26 @@ async function deleteUnused(
         if (versionKeys.length >= VERSIONS_PER_GET) await spareVersions();
       }
       if (versionKeys.length > 0) await spareVersions();
-      const outcome = await ledger.transact({
+      return ledger.transact({
         spaces: [space],
+        pass,
         reads: followed.map(({ key }) => key),
         run(transaction) {
           // The space has been erased, or the database has gone back in time, and `unused` says nothing about it.
           const isLost = ({ key, hash }: { key: string; hash: string }): boolean =>
             transaction.record<PageRecord>(key)?.hash !== hash;
-          if (followed.length === 0 || followed.some(isLost)) return "void";
+          if (followed.length === 0 || followed.some(isLost)) return true;
           const isBehind = (lane: Lane): boolean => {
             const head = transaction.peekHead(space, lane);
             return head !== undefined && head.seq > 0 && head.hash !== hashes.get(lane)?.hash;
           };
-          if (transaction.lanesOf(space).filter(isBehind).length > 0) return "behind";
+          if (transaction.lanesOf(space).filter(isBehind).length > 0) return false;
           transaction.holdSpace(space);
           for (const key of batch) if (unused.has(key)) transaction.delete(space, key);
-          return "done";
+          return true;
         },
       });
-      if (outcome === "void") return;
-      if (outcome === "done") break;
-      if (!(await contest.lost()))
-        throw new CairnError("conflict", { hint: "The store is too busy to clean. Try again." });
-    }
+    });
   }
 }
 
