@@ -1,10 +1,11 @@
 import { cpSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { FORMAT_VERSION } from "../../src/ledger/format/records.ts";
 import { pathsOf, textOf, times } from "../../src/testing/fixtures.ts";
 import { scratchFolder } from "../support/scratch.ts";
-import { BYTES, CALLER, LONG_TEXT, openSample, STORES } from "./sample.ts";
+import { BYTES, CALLER, edited, LONG_TEXT, logLine, openSample, SINCE_FORMAT_2, STORES } from "./sample.ts";
 
 describe.each(times(FORMAT_VERSION, (index) => index + 1))("format version %i", (version) => {
   test.each(Object.entries(STORES))("the committed %s sample opens whole, and takes changes", async (scheme, name) => {
@@ -44,4 +45,25 @@ describe.each(times(FORMAT_VERSION, (index) => index + 1))("format version %i", 
     const head = JSON.parse(readFileSync(join(folder, `${scheme}-head.json`), "utf8"));
     expect(await workspace.verify({ head })).toEqual({ ok: true, problems: [] });
   });
+});
+
+test("what format 2 added opens whole", async () => {
+  const folder = scratchFolder();
+  cpSync(join(import.meta.dirname, "v2", STORES.sqlite), join(folder, STORES.sqlite));
+  const store = await openStore(`sqlite:${join(folder, STORES.sqlite)}`);
+  onTestFinished(() => store.close());
+  const rows = JSON.stringify(await store.ledger.rows({ from: "!", to: "~" }));
+  for (const field of ["delta", "patch", "zstd", "series", "lane", "emptied", "gap"])
+    expect(rows).toContain(`"${field}`);
+
+  const files = new Workspace({ store, backend: new StoreBackend({ namespace: SINCE_FORMAT_2 }) }).as();
+  for (const version of times(6, (index) => index + 1))
+    expect((await files.read("/edited", { version })).text).toBe(edited(version));
+  expect([await textOf(files, "/edited"), await textOf(files, "/log")]).toEqual([
+    edited(6),
+    times(70, logLine).join(""),
+  ]);
+  expect((await files.grep("line 7$", { regex: true })).matches).toMatchObject([{ path: "/log", line: 8 }]);
+  await files.delete("/many");
+  expect(await pathsOf(files.ls("/"))).toEqual(["/edited", "/log"]);
 });

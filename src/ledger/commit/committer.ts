@@ -36,9 +36,9 @@ export interface Committed {
   wrote: boolean;
 }
 
-/** Another process has had the right of way in this space for a while. Nothing was committed. */
+/** Another process has had the right of way in these spaces for a while. Nothing was committed. */
 export interface Postponed {
-  waitsFor: SpaceId;
+  waitsFor: SpaceId[];
 }
 
 export interface CommitterParts {
@@ -55,8 +55,8 @@ interface Attempt {
   transaction: Transaction;
   commit: Commit | undefined;
   outcomes: Outcome[];
-  /** The other writer's right of way that the commit would get in the way of: the rows that both need. */
-  mustWaitFor: { space: SpaceId; rows: string[]; age: number } | undefined;
+  /** The other writers whose right of way the commit would violate, each with the rows that both need. */
+  mustWaitFor: { space: SpaceId; rows: string[]; age: number }[];
 }
 
 /** A wrong guess sends the commit twice, which beyond this costs more than a right one saves. */
@@ -87,7 +87,7 @@ export class Committer {
       for (const key of wanted) guess(key);
       const hopeful = this.#attempt(jobs, guess, false);
       // Without a commit nothing would check the guesses, so that outcome does not count.
-      if (hopeful.commit && !hopeful.mustWaitFor) {
+      if (hopeful.commit && hopeful.mustWaitFor.length === 0) {
         const checks = Array.from(guessed, ([key, value]) => ({ key, value }));
         const found = await engine.commitOnGuesses?.(checks, hopeful.commit);
         if (!found) return this.#conclude(hopeful, guessed);
@@ -112,9 +112,10 @@ export class Committer {
         const attempt = this.#attempt(jobs, lookUp, contest !== undefined);
         const { commit, mustWaitFor } = attempt;
         if (!isComplete) continue;
-        if (mustWaitFor) {
-          await this.#giveWay(mustWaitFor.rows);
-          if (mustWaitFor.age > MAX_WAITING_MS) return { waitsFor: mustWaitFor.space };
+        if (mustWaitFor.length > 0) {
+          await this.#giveWay(mustWaitFor.flatMap(({ rows }) => rows));
+          if (mustWaitFor.some(({ age }) => age > MAX_WAITING_MS))
+            return { waitsFor: mustWaitFor.map(({ space }) => space) };
           continue;
         }
         if (!commit || (await engine.commit(commit))) return this.#conclude(attempt, fetched);
@@ -177,14 +178,14 @@ export class Committer {
         return { error };
       }
     });
-    let mustWaitFor: Attempt["mustWaitFor"];
+    const mustWaitFor: Attempt["mustWaitFor"] = [];
     for (const space of transaction.entered.keys()) {
       const note = transaction.record<RightOfWay>(keys.rightOfWay(space));
       if (!note || referee.isOwn(note)) continue;
       const rows = note.rows?.filter((key) => transaction.writes(key)) ?? [keys.space(space)];
       const age = referee.ageOf(space, note);
       if (age > note.ms) transaction.delete({ id: space }, keys.rightOfWay(space));
-      else if (rows.length > 0) mustWaitFor = { space, rows, age };
+      else if (rows.length > 0) mustWaitFor.push({ space, rows, age });
     }
     const commit = transaction.toCommit();
     if (commit) commit.housekeeping = !commit.puts.some(({ key, data }) => data || isItemRow(key));

@@ -101,11 +101,13 @@ export class CommitQueue {
     return groups;
   }
 
-  #postpone(members: readonly Waiting[], space: SpaceId): void {
+  #postpone(members: readonly Waiting[], spaces: readonly SpaceId[]): void {
     const nobody = Symbol();
     this.#waiting.unshift(...members);
-    this.reserve(space, nobody);
-    setTimeout(() => this.release(space, nobody), POSTPONED_MS);
+    for (const space of spaces) this.reserve(space, nobody);
+    setTimeout(() => {
+      for (const space of spaces) this.release(space, nobody);
+    }, POSTPONED_MS);
   }
 
   #start(group: Group): void {

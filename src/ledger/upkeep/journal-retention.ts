@@ -84,7 +84,7 @@ function makeGap(transaction: Transaction, space: Space, { lane, rows }: Stretch
   return pages.reduce((sum, page) => sum + page.record.page.events.length, 0);
 }
 
-async function pruneJournalOf(ledger: Ledger, id: SpaceId, cutoff: number): Promise<number> {
+export async function pruneJournalOf(ledger: Ledger, id: SpaceId, cutoff: number): Promise<number> {
   const space = { id };
   const stretches = [...(await surveyJournal(ledger, id, cutoff))].flatMap(([lane, rows]) => [
     ...stretchesIn(lane, rows),
