@@ -1,10 +1,9 @@
-// What a format sample holds. To add one for a new format version: node --import { spaceId } from "../../src/ledger/format/names.ts";
-import { pruneJournalOf } from "../../src/ledger/upkeep/journal-retention.ts";
-import { ofDeletedFiles, pruneHistory } from "../../src/ledger/upkeep/retention.ts";
-
-import ./scripts/from-source.ts test/format/write-sample.ts
+// What a format sample holds. To add one for a new format version: node --import ./scripts/from-source.ts test/format/write-sample.ts
 
 import { CompositeBackend, createFileData, FilesystemBackend, openStore, StoreBackend, Workspace } from "cairnfs";
+import { spaceId } from "../../src/ledger/format/names.ts";
+import { pruneJournalOf } from "../../src/ledger/upkeep/journal-retention.ts";
+import { ofDeletedFiles, pruneHistory } from "../../src/ledger/upkeep/retention.ts";
 
 export const CALLER = { tenantId: "acme", userId: "张三", threadId: "t1" };
 export const LONG_TEXT = `用户偏好使用深色主题\n${"Long enough to be a blob with a signature.\n".repeat(15)}`;
