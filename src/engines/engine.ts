@@ -73,7 +73,7 @@ export interface Commit {
   puts: readonly Row[];
   deletes: readonly string[];
   /**
-   * It stores no file or item. Deleting, pruning and erasing are journalled, so an engine that is full should still
+   * It stores no new file or item. Deleting, pruning and erasing are journalled, so an engine that is full should still
    * take such a commit if it can, or nobody could ever free room.
    */
   housekeeping?: boolean | undefined;

@@ -203,7 +203,10 @@ export class Ledger {
   }
 
   /** A job that makes the changes, all or none. */
-  changeJob(actor: Actor | undefined, changes: readonly Change[]): Omit<Required<Job<(number | undefined)[]>>, "pass"> {
+  changeJob(
+    actor: Actor | undefined,
+    changes: readonly Change[],
+  ): Omit<Required<Job<(number | undefined)[]>>, "pass" | "savesRoom"> {
     const tick = this.nextTick();
     const spaces = new Set<Space>();
     let bytes = 0;

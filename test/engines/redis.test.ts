@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { openStore, StoreBackend, Workspace } from "cairnfs";
 import { redisEngine } from "cairnfs/engines";
 import { Cluster, Redis } from "ioredis";
@@ -47,7 +48,8 @@ describeServer("redis", (sharedUrl) => {
     const workspace = new Workspace({ store: await openStore(url), backend, retention: { maxVersions: 1 } });
     onTestFinished(() => workspace.close());
     const [ann, bob] = ["ann", "bob"].map((userId) => workspace.as({ userId }));
-    for (const files of [ann, bob]) for (const name of "ab") await files.write(`/d/${name}`, name.repeat(3_000_000));
+    for (const files of [ann, bob])
+      for (const name of "ab") await files.write(`/d/${name}`, randomBytes(2_250_000).toString("base64"));
 
     const memory = async (name) => Number(new RegExp(`^${name}:(\\d+)`, "m").exec(await admin.info("memory"))[1]);
     async function storedBytes() {

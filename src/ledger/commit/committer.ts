@@ -22,6 +22,8 @@ export interface Job<T> {
   bytes?: number;
   /** It does not look at a head's position, so it may go on with the journal page of the job before it. */
   sharesPages?: boolean;
+  /** It only stores the same content in less room, so an engine that is full should still take it. */
+  savesRoom?: boolean;
   /** Lets it into a space that is reserved for the upkeep which holds this pass. */
   pass?: symbol | undefined;
   /** It may run several times, so it must have no effect outside the transaction. */
@@ -188,7 +190,9 @@ export class Committer {
       else if (rows.length > 0) mustWaitFor.push({ space, rows, age });
     }
     const commit = transaction.toCommit();
-    if (commit) commit.housekeeping = !commit.puts.some(({ key, data }) => data || isItemRow(key));
+    if (commit)
+      commit.housekeeping =
+        jobs.every((job) => job.savesRoom) || !commit.puts.some(({ key, data }) => data || isItemRow(key));
     return { transaction, commit, outcomes, mustWaitFor };
   }
 

@@ -71,6 +71,7 @@ class KeyRewrite {
     const [lastKey, firstKey] = [this.#rowKey(last.version), this.#rowKey(last.version + 1)];
     const outcome = await ledger.transact({
       spaces: [space],
+      savesRoom: true,
       reads: [lastKey, firstKey, ...blob.map((row) => row.key), ...(bytes ? [this.#itemKey] : [])],
       bytes: bytes?.length ?? 0,
       run: (transaction) => {
@@ -154,6 +155,7 @@ class KeyRewrite {
     );
     return this.#ledger.transact({
       spaces: [space],
+      savesRoom: true,
       reads: [this.#itemKey, ...rowKeys],
       run: (transaction) => {
         const item = transaction.record<ItemRecord>(this.#itemKey);

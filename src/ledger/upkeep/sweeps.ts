@@ -103,6 +103,7 @@ export async function compressBlobs(ledger: Ledger, space: Space): Promise<void>
     const [bytes, rows] = [bytesWaiting(), waiting.splice(0)];
     return ledger.transact({
       spaces: [space],
+      savesRoom: true,
       reads: rows.map((row) => row.key),
       bytes,
       run(transaction) {

@@ -154,21 +154,25 @@ class SpaceCheck {
   }
 }
 
-/** A space whose own row is gone would otherwise never be checked. It looks at one item row of each space. */
-async function unlistedSpaces(ledger: Ledger, known: ReadonlySet<SpaceId>): Promise<Problem[]> {
+/**
+ * A space that the listing lacks would otherwise never be checked. This looks at one row of each space in a family.
+ * It reports a space whose own row is gone, and adds any other to `known`.
+ */
+async function unlistedSpaces(ledger: Ledger, family: string, known: Set<SpaceId>): Promise<Problem[]> {
   const problems: Problem[] = [];
   const pacer = new Pacer();
-  for (let range = prefixRange(keys.items("")); ;) {
+  for (let range = prefixRange(family); ;) {
     const [row] = await ledger.engine.scan({ ...range, limit: 1 });
     if (!row) return problems;
     const space = spaceOfRow(row.key);
     if (!space || compareText(row.key, range.from) < 0)
-      return [...problems, { kind: "content", message: "The key of an item was altered." }];
-    // Read in this order, so that a space that is being erased meanwhile has lost the item too.
+      return [...problems, { kind: "content", message: "The key of a row was altered." }];
+    // Read in this order, so that a space that is being erased meanwhile has lost the row too.
     const [listed, item] = known.has(space) ? [] : await ledger.engine.get([keys.space(space), row.key]);
+    if (listed) known.add(space);
     if (item && !listed)
-      problems.push({ kind: "journal", message: "It has items, but is not listed.", space: parseSpaceId(space) });
-    range = { from: prefixRange(keys.items(space)).to, to: range.to };
+      problems.push({ kind: "journal", message: "It has content, but is not listed.", space: parseSpaceId(space) });
+    range = { from: prefixRange(family + space).to, to: range.to };
     if (pacer.due) await pacer.rest();
   }
 }
@@ -216,11 +220,13 @@ async function checkSpace(ledger: Ledger, space: SpaceId, saved: JournalHead, un
 export async function verify(ledger: Ledger, saved: JournalHead = { chains: {} }): Promise<Verification> {
   if (!isPlainObject(saved?.chains)) throw invalidArgument("head must be a value that head() returned.");
   await ledger.flush();
-  const spaces = await ledger.spaces();
-  const problems = await unlistedSpaces(ledger, new Set(spaces.map(({ id }) => id)));
+  const known = new Set((await ledger.spaces()).map(({ id }) => id));
+  const families = [keys.items, keys.allVersions, keys.blobs].map((prefixOf) => prefixOf("" as SpaceId));
+  const unlisted = await Promise.all(families.map((family) => unlistedSpaces(ledger, family, known)));
+  const problems = [...new Map(unlisted.flat().map((problem) => [JSON.stringify(problem), problem])).values()];
   const unseen = new Set(Object.keys(saved.chains));
-  for (const space of spaces) {
-    for (const problem of await checkSpace(ledger, space.id, saved, unseen)) problems.push(problem);
+  for (const space of known) {
+    for (const problem of await checkSpace(ledger, space, saved, unseen)) problems.push(problem);
   }
   if (unseen.size > 0 && problems.length === 0) {
     for (const id of unseen.difference(await new ErasedIds(ledger).refresh()))
