@@ -119,10 +119,16 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
       throw error;
     }
   }
-  const write = (changes: Commit) => transaction(beginWrite, () => rows.commit(changes));
+
+  let hasWritten = false;
+  function write(changes: Commit): boolean {
+    const landed = transaction(beginWrite, () => rows.commit(changes));
+    hasWritten ||= landed;
+    return landed;
+  }
 
   /** The checkpoint after a huge commit takes as long as the commit, so it waits for the next turn of the event loop. */
-  function writeHuge(changes: Commit): ReturnType<typeof write> {
+  function writeHuge(changes: Commit): boolean {
     db.pragma("wal_autocheckpoint = 0");
     try {
       return write(changes);
@@ -181,7 +187,8 @@ export async function sqliteEngine(options: SqliteOptions): Promise<Engine> {
     async close() {
       if (upkeep.running.size > 0) await Promise.allSettled(upkeep.running);
       try {
-        settle();
+        // A reader leaves the file as it found it, since that may be an earlier release's, in an earlier layout.
+        if (hasWritten) settle();
       } catch {
         // Folding the log only spares the next process some reading. Every commit is durable without it.
       }

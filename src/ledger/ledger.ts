@@ -2,7 +2,7 @@ import type { Cache } from "../core/cache.ts";
 import { CairnError, hasCode } from "../core/errors.ts";
 import type { Engine, Range, Row } from "../engines/engine.ts";
 import { ActivityLog } from "./commit/activity-log.ts";
-import { applyChanges, type Change, readsOf } from "./commit/change.ts";
+import { applyChanges, type Change, preparationOf, readsOf } from "./commit/change.ts";
 import { Committer, type Job } from "./commit/committer.ts";
 import { Guesses } from "./commit/guesses.ts";
 import { Lanes } from "./commit/lanes.ts";
@@ -26,6 +26,8 @@ export interface LedgerOptions extends FormatOptions {
   now?: (() => number) | undefined;
   cache: Cache;
 }
+
+type ChangeJob = Job<(number | undefined)[]> & { reads: readonly string[]; bytes: number };
 
 export type UntimedEvent = Omit<JournalEvent, "at" | "tick">;
 
@@ -203,10 +205,7 @@ export class Ledger {
   }
 
   /** A job that makes the changes, all or none. */
-  changeJob(
-    actor: Actor | undefined,
-    changes: readonly Change[],
-  ): Omit<Required<Job<(number | undefined)[]>>, "pass" | "savesRoom"> {
+  changeJob(actor: Actor | undefined, changes: readonly Change[]): ChangeJob {
     const tick = this.nextTick();
     const spaces = new Set<Space>();
     let bytes = 0;
@@ -220,6 +219,7 @@ export class Ledger {
       actors: [actor],
       bytes,
       sharesPages: true,
+      prepare: preparationOf(this.contents, changes),
       run: (transaction) => applyChanges({ transaction, contents: this.contents, actor, tick }, changes),
     };
   }

@@ -141,3 +141,53 @@ test("gc packs appends that have no packs, and a second gc writes nothing", asyn
   await workspace.gc();
   expect(counts.written).toBe(0);
 });
+
+describe("a large overwrite by a process that has not seen the old text", () => {
+  const OLD = TEXT.slice(0, 100_000);
+  const NEW = `${OLD.slice(0, 50_000)}changed${OLD.slice(50_000)}`;
+  const put = (text) => ({ type: "put", namespace: ["notes"], key: "a", value: { text } });
+
+  test.each([
+    ["write", ({ files }, text) => files.write("/a", text), async ({ files }) => (await files.read("/a")).text],
+    ...[
+      ["put", ({ workspace }, text) => workspace.store.put(["notes"], "a", { text })],
+      ["batch", ({ workspace }, text) => workspace.store.batch([put(text)])],
+    ].map((way) => [...way, async ({ workspace }) => (await workspace.store.get(["notes"], "a")).value.text]),
+  ])("stores only what changed: %s", async (_, write, read) => {
+    const engine = memoryEngine();
+    await write(await counted(engine), OLD);
+    const second = await counted(engine);
+    await write(second, NEW);
+    // Most of what is left is the grep signature.
+    expect(second.counts.written).toBeLessThan(OLD.length / 4);
+    expect(await read(await counted(engine))).toBe(NEW);
+  });
+
+  test.each([
+    ["a small file", 4000, 4001],
+    ["a file of a very different size", 100_000, 20_000],
+  ])("does not read %s", async (_, before, after) => {
+    const engine = memoryEngine();
+    await (await counted(engine)).files.write("/a", TEXT.slice(0, before));
+    const { files, counts } = await counted(engine);
+    await files.write("/a", TEXT.slice(0, after));
+    expect(counts.bytes).toBeLessThan(2000);
+  });
+
+  test("replaces old content that is damaged", async () => {
+    const engine = memoryEngine();
+    await (await counted(engine)).files.write("/a", OLD);
+    const puts = (await rowsUnder(engine, "b")).map((row) => ({ ...row, data: Buffer.alloc(OLD.length) }));
+    await engine.commit({ checks: [], puts, deletes: [] });
+    await (await counted(engine)).files.write("/a", NEW);
+    expect((await (await counted(engine)).files.read("/a")).text).toBe(NEW);
+  });
+
+  test("is not overtaken by a later put", async () => {
+    const engine = memoryEngine();
+    await (await counted(engine)).workspace.store.put(["notes"], "a", { text: OLD });
+    const { store } = (await counted(engine)).workspace;
+    await Promise.all([store.put(["notes"], "a", { text: NEW }), store.put(["notes"], "a", { text: "last" })]);
+    expect((await store.get(["notes"], "a")).value).toEqual({ text: "last" });
+  });
+});

@@ -61,7 +61,8 @@ export class Shrinker {
     if (used > 3 * MAX_PACKED_BYTES) return false;
     const unavoidable = (used * Number(this.#db.prepare(GET_PACKED_SLACK).pluck().get() ?? 0)) / 1000;
     const slack = await this.#slack();
-    return used - slack <= MAX_PACKED_BYTES && isWorthIt(slack - unavoidable);
+    // Where a third of the file is free, trimming would move half as many pages as a rebuild writes, and leave their slack.
+    return used - slack <= MAX_PACKED_BYTES && (isWorthIt(slack - unavoidable) || (2 * free > used && isWorthIt(free)));
   }
 
   async shrink(): Promise<void> {

@@ -3,7 +3,8 @@ import type { Row, Scan } from "../engine.ts";
 
 // Data and long values have tables of their own, so that many keys fit a page of cairnfs_rows. In place of a long
 // value, its row holds the value's id as a blob. Small data, such as a grep signature, is kept apart from large data so
-// that a scan of signatures reads no file contents. A negative data_id points to the small data.
+// that a scan of signatures reads no file contents. A row's data is that of cairnfs_data at its data_id, followed by that
+// of cairnfs_small_data at the negated id. Most rows have only one of the two.
 const DELETE_OLD_DATA = `WHEN old.data_id IS NOT NULL BEGIN
     DELETE FROM cairnfs_data WHERE id = old.data_id;
     DELETE FROM cairnfs_small_data WHERE id = -old.data_id;
@@ -26,8 +27,13 @@ const SHORT_VALUE_BYTES = 900;
 export const SMALL_DATA_BYTES = 2048;
 const IS_LONG = "typeof(value) = 'blob'";
 const VALUE = `iif(${IS_LONG}, (SELECT text FROM cairnfs_long_values WHERE id = CAST(value AS INTEGER)), value)`;
-const DATA = `CASE WHEN data_id > 0 THEN (SELECT data FROM cairnfs_data WHERE id = data_id)
-  WHEN data_id < 0 THEN (SELECT data FROM cairnfs_small_data WHERE id = -data_id) END`;
+const LARGE_DATA = "(SELECT data FROM cairnfs_data WHERE id = data_id)";
+const SMALL_DATA = "(SELECT data FROM cairnfs_small_data WHERE id = -data_id)";
+/**
+ * SQLite keeps 489 bytes of a row that is just too long for its page, and gives the rest a page that stays partly empty.
+ * So data of such a length, which 4 KiB is, fills one page and has its end among the small data.
+ */
+const SPLIT = { pageBytes: 4057, upToBytes: 4300 };
 
 /** The rows' keys and values, each joined by NUL; their data's lengths, joined by commas; and their data. */
 type Packed = [keys: string | null, values: string | null, lengths: string, data: Buffer | null];
@@ -71,7 +77,9 @@ export type Tables = ReturnType<typeof openTables>;
 export function openTables(db: Database.Database) {
   const getValue = db.prepare<[string], string | null>(`SELECT ${VALUE} FROM cairnfs_rows WHERE key = ?`).pluck();
   const getWithData = db
-    .prepare<[string], [string | null, Buffer | null]>(`SELECT ${VALUE}, ${DATA} FROM cairnfs_rows WHERE key = ?`)
+    .prepare<[string], [string | null, Buffer | null, Buffer | null]>(
+      `SELECT ${VALUE}, ${LARGE_DATA}, ${SMALL_DATA} FROM cairnfs_rows WHERE key = ?`,
+    )
     .raw();
   const scanners = (withData: boolean) => ({
     forward: db.prepare<[string, string, number], Packed>(packedScan(withData, "ASC")).raw(),
@@ -86,16 +94,24 @@ export function openTables(db: Database.Database) {
   const addValue = (value: string): string | Buffer =>
     Buffer.byteLength(value) > SHORT_VALUE_BYTES ? Buffer.from(String(addLong.run(value).lastInsertRowid)) : value;
   const addLarge = db.prepare("INSERT INTO cairnfs_data (data) VALUES (?)");
-  const addSmall = db.prepare("INSERT INTO cairnfs_small_data (data) VALUES (?)");
-  const addData = (data: Uint8Array): number =>
-    data.length > SMALL_DATA_BYTES
-      ? Number(addLarge.run(data).lastInsertRowid)
-      : -Number(addSmall.run(data).lastInsertRowid);
+  const addSmall = db.prepare(
+    "INSERT INTO cairnfs_small_data VALUES ((SELECT max(ifnull(max(id), 0), 0) + 1 FROM cairnfs_small_data), ?)",
+  );
+  const addEnd = db.prepare("INSERT INTO cairnfs_small_data VALUES (?, ?)");
+
+  function addData(data: Uint8Array): number {
+    if (data.length <= SMALL_DATA_BYTES) return -Number(addSmall.run(data).lastInsertRowid);
+    const isSplit = data.length > SPLIT.pageBytes && data.length <= SPLIT.upToBytes;
+    const id = Number(addLarge.run(isSplit ? data.subarray(0, SPLIT.pageBytes) : data).lastInsertRowid);
+    if (isSplit) addEnd.run(-id, data.subarray(SPLIT.pageBytes));
+    return id;
+  }
 
   function get(key: string, withData: boolean | undefined): Row | undefined {
-    const [value, data] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
+    const [value, large, small] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
     if (value === null) throw new Database.SqliteError("a long value is missing", "SQLITE_CORRUPT");
-    return value === undefined ? undefined : { key, value, data: data ?? undefined };
+    const data = large && small ? Buffer.concat([large, small]) : (large ?? small ?? undefined);
+    return value === undefined ? undefined : { key, value, data };
   }
 
   return {

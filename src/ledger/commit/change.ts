@@ -2,7 +2,7 @@ import { CairnError } from "../../core/errors.ts";
 import { checkLimit } from "../../core/limits.ts";
 import { type AsDelta, layoutOf } from "../content/layout.ts";
 import { blobKeys, chainedHash, hasBytes, type Storable, storedItem } from "../content/new-content.ts";
-import type { ContentReader } from "../content/reader.ts";
+import type { ContentReader, Replacement } from "../content/reader.ts";
 import { keys } from "../format/keys.ts";
 import { isPathKey } from "../format/names.ts";
 import {
@@ -56,6 +56,19 @@ export interface Writing {
   contents: ContentReader;
   actor: Actor | undefined;
   tick: number;
+}
+
+/** A smaller write saves too little by a delta to pay for reading the old content. */
+const COMPARED_FROM_BYTES = 16 * 1024;
+
+/** What to do before the changes are applied, so that the large ones can be stored as deltas. Mostly nothing. */
+export function preparationOf(contents: ContentReader, changes: readonly Change[]): (() => Promise<void>) | undefined {
+  const large: Replacement[] = [];
+  for (const { space, key, content, append, ifVersion } of changes) {
+    if (content?.bytes && content.piece.size >= COMPARED_FROM_BYTES && !append && ifVersion !== null)
+      large.push({ space: space.id, key, piece: content.piece });
+  }
+  return large.length > 0 ? () => contents.fetchReplaced(large) : undefined;
 }
 
 /** The rows that `applyChanges` nearly always gets for these changes. */

@@ -26,6 +26,8 @@ export interface Job<T> {
   savesRoom?: boolean;
   /** Lets it into a space that is reserved for the upkeep which holds this pass. */
   pass?: symbol | undefined;
+  /** Reads what helps `run`, in the job's turn, so that later jobs do not overtake it. It must commit nothing. */
+  prepare?: (() => Promise<void>) | undefined;
   /** It may run several times, so it must have no effect outside the transaction. */
   run(transaction: Transaction): T;
 }
@@ -79,6 +81,8 @@ export class Committer {
 
   async commit(jobs: readonly Job<unknown>[], bytes: number): Promise<Committed | Postponed> {
     const { engine, guesses, referee } = this.#parts;
+    const preparing = jobs.flatMap((job) => job.prepare?.() ?? []);
+    if (preparing.length > 0) await Promise.all(preparing);
     const wanted = this.#readsOf(jobs);
     let known: Known | undefined;
     // Unless this process has written to the space lately, its guess of the head would be wrong.

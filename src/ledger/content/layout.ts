@@ -24,6 +24,10 @@ const COMPRESSED_AT_ONCE = { least: 16 * 1024, most: 4 * 1024 * 1024 };
 /** A compressed snapshot takes about a quarter of its size, so a larger delta gains nothing. */
 export const maxDeltaBytes = (size: number): number => Math.min(size / 4, MAX_DELTA_BYTES);
 
+/** Whether the sizes leave room for a delta from the item to a content of this size. An append's result gets none. */
+export const mayTakeDelta = (item: ItemRecord, size: number): boolean =>
+  !item.since && Math.abs(size - item.size) <= size / 2;
+
 /** A commit may be worked out several times, mostly on the same item. */
 const decided = new WeakMap<NewContent, { on: string; layout: Layout }>();
 
@@ -43,8 +47,8 @@ function decide(blobsPrefix: string, content: NewContent, live: ItemRecord, befo
 }
 
 /**
- * `live` is the item that the content replaces, and `bytesOf` gives its bytes if they need no reading. A write never
- * reads for the sake of a delta: without them it stores a snapshot, which `gc` may turn into a delta later.
+ * `live` is the item that the content replaces, and `bytesOf` gives its bytes if they need no reading.
+ * Without them it stores a snapshot, which `gc` may turn into a delta later.
  */
 export function layoutOf(
   blobsPrefix: string,

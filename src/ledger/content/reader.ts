@@ -1,5 +1,5 @@
 import type { Cache, CacheSection } from "../../core/cache.ts";
-import { CairnError } from "../../core/errors.ts";
+import { CairnError, hasCode } from "../../core/errors.ts";
 import type { Row } from "../../engines/engine.ts";
 import type { Excerpt, PageRequest } from "../../text/paging.ts";
 import { keys } from "../format/keys.ts";
@@ -8,6 +8,7 @@ import { type Content, type ItemRecord, isLive, type Piece, parseRecord } from "
 import type { Ledger } from "../ledger.ts";
 import { appendedBytes } from "./appends.ts";
 import { decompress } from "./codec.ts";
+import { mayTakeDelta } from "./layout.ts";
 import { lookUpKept } from "./lost.ts";
 import { CHUNK_BYTES, contentLink, INLINE_BYTES } from "./new-content.ts";
 import { PackReader } from "./pack-reader.ts";
@@ -27,6 +28,13 @@ export interface Loaded {
 export interface LoadedPage {
   item: ItemRecord;
   bytes: Uint8Array | Excerpt;
+}
+
+/** A new content for a key. */
+export interface Replacement {
+  space: SpaceId;
+  key: string;
+  piece: Piece;
 }
 
 const CACHE_ENTRY_OVERHEAD_BYTES = 200;
@@ -133,6 +141,32 @@ export class ContentReader {
   /** As `keep`, for a file that may well never change. With guesses, its bytes can also spare an edit a round trip. */
   keepIfCheap(hash: string, bytes: Uint8Array): void {
     if (this.#ledger.guesses || bytes.length >= ALWAYS_KEPT_BYTES) this.keep(hash, bytes);
+  }
+
+  /**
+   * Brings to hand the contents that these will replace, where a delta is likely and the cache has room for them.
+   * Old content that is damaged is passed over, so that it can be overwritten.
+   */
+  async fetchReplaced(replacements: readonly Replacement[]): Promise<void> {
+    let room = this.#cache.maxBytes / 2;
+    for (const [space, inSpace] of Map.groupBy(replacements, ({ space }) => space)) {
+      const unknown = inSpace.filter(({ key, piece }) => piece.size <= room && !this.recall(space, key));
+      if (unknown.length === 0) continue;
+      const rowKeys = unknown.map(({ key }) => keys.item(space, key));
+      const rows = await this.#ledger.engine.get(rowKeys);
+      const refs: ContentRef[] = [];
+      try {
+        for (const [index, { key, piece }] of unknown.entries()) {
+          const item = this.#ledger.liveItem(rowKeys[index] as string, rows[index]);
+          if (!item || item.size > room || !mayTakeDelta(item, piece.size)) continue;
+          room -= item.size;
+          refs.push(refOf(key, item));
+        }
+        await this.#fetch(space, refs);
+      } catch (error) {
+        if (!hasCode(error, "corrupt")) throw error;
+      }
+    }
   }
 
   /** For a change that builds on the version, and so has a `conflict` if that is no longer kept. */

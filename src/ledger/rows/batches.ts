@@ -1,7 +1,7 @@
 // Gets, puts and deletes that take effect together, in order.
 import { retry } from "../../core/concurrency.ts";
 import { checkLimit } from "../../core/limits.ts";
-import type { Change } from "../commit/change.ts";
+import { type Change, preparationOf } from "../commit/change.ts";
 import type { Transaction } from "../commit/transaction.ts";
 import type { Loaded } from "../content/reader.ts";
 import { keys } from "../format/keys.ts";
@@ -74,6 +74,10 @@ export async function commitBatch(
       reads: steps.flatMap(({ space, key }, index) => jobs[index]?.reads ?? keys.item(space, key)),
       actors: [actor],
       bytes,
+      prepare: preparationOf(
+        ledger.contents,
+        steps.flatMap(({ change }) => change ?? []),
+      ),
       run: (transaction) => run(transaction, failures < CAREFUL_ATTEMPTS),
     });
   }
