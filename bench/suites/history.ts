@@ -76,7 +76,7 @@ await inScratchFolder(async (scratch) => {
   const large = await weigh("1 MB, 500 times: edit", await edited(1e6, 500, "edit"), 5);
   for (const way of ["write", "edit on disk", "write, a new store each time"] as const)
     await weigh(`1 MB, 500 times: ${way}`, await edited(1e6, 500, way), 5);
-  for (const way of ["edit", "write", "edit on disk"] as const)
+  for (const way of ["edit", "write", "edit on disk", "write, a new store each time"] as const)
     await weigh(`20 KB, 2,000 times: ${way}`, await edited(20_000, 2000, way), 3);
   await weigh("10,000 files of 4 KB", await manyFiles(10_000), 30);
   printTable("Megabytes on disk, all versions kept", ["", "without gc", "after gc", "goal after gc"], sizes);

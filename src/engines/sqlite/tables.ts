@@ -28,7 +28,9 @@ export const SMALL_DATA_BYTES = 2048;
 const IS_LONG = "typeof(value) = 'blob'";
 const VALUE = `iif(${IS_LONG}, (SELECT text FROM cairnfs_long_values WHERE id = CAST(value AS INTEGER)), value)`;
 const LARGE_DATA = "(SELECT data FROM cairnfs_data WHERE id = data_id)";
-const SMALL_DATA = "(SELECT data FROM cairnfs_small_data WHERE id = -data_id)";
+const DATA = `ifnull((
+  SELECT iif(data_id < 0, small.data, CAST(${LARGE_DATA} || small.data AS BLOB))
+  FROM cairnfs_small_data AS small WHERE small.id = -data_id), ${LARGE_DATA})`;
 /**
  * SQLite keeps 489 bytes of a row that is just too long for its page, and gives the rest a page that stays partly empty.
  * So data of such a length, which 4 KiB is, fills one page and has its end among the small data.
@@ -77,9 +79,7 @@ export type Tables = ReturnType<typeof openTables>;
 export function openTables(db: Database.Database) {
   const getValue = db.prepare<[string], string | null>(`SELECT ${VALUE} FROM cairnfs_rows WHERE key = ?`).pluck();
   const getWithData = db
-    .prepare<[string], [string | null, Buffer | null, Buffer | null]>(
-      `SELECT ${VALUE}, ${LARGE_DATA}, ${SMALL_DATA} FROM cairnfs_rows WHERE key = ?`,
-    )
+    .prepare<[string], [string | null, Buffer | null]>(`SELECT ${VALUE}, ${DATA} FROM cairnfs_rows WHERE key = ?`)
     .raw();
   const scanners = (withData: boolean) => ({
     forward: db.prepare<[string, string, number], Packed>(packedScan(withData, "ASC")).raw(),
@@ -108,10 +108,9 @@ export function openTables(db: Database.Database) {
   }
 
   function get(key: string, withData: boolean | undefined): Row | undefined {
-    const [value, large, small] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
+    const [value, data] = withData ? (getWithData.get(key) ?? []) : [getValue.get(key)];
     if (value === null) throw new Database.SqliteError("a long value is missing", "SQLITE_CORRUPT");
-    const data = large && small ? Buffer.concat([large, small]) : (large ?? small ?? undefined);
-    return value === undefined ? undefined : { key, value, data };
+    return value === undefined ? undefined : { key, value, data: data ?? undefined };
   }
 
   return {

@@ -78,8 +78,10 @@ export function deltaBetween(before: Uint8Array, after: Uint8Array, maxBytes: nu
   const nextAnchor = (): [inA: number, inB: number] | undefined => {
     for (let skip = ANCHOR_BYTES / 2; skip < 3 * room && inB + skip + ANCHOR_BYTES <= end; skip *= 3) {
       const anchor = b.subarray(inB + skip, inB + skip + ANCHOR_BYTES);
-      let found = a.subarray(0, inA + skip + NEAR_BYTES).indexOf(anchor, inA);
-      if (found < 0 && skip > ANCHOR_BYTES && farSearches-- > 0) found = a.indexOf(anchor);
+      const near = a.subarray(0, inA + skip + NEAR_BYTES);
+      let found = near.indexOf(anchor, inA);
+      if (found < 0 && skip > ANCHOR_BYTES && farSearches-- > 0)
+        found = (near.length < a.length ? a : a.subarray(0, inA + ANCHOR_BYTES)).indexOf(anchor);
       if (found >= 0) return [found, inB + skip];
     }
     return undefined;

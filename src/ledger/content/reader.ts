@@ -94,6 +94,8 @@ export class ContentReader {
     if (!row?.data || blob.size > CHUNK_BYTES) return undefined;
     // The chunk comes without the name of its codec, but only a compressed one is shorter than its bytes.
     const isPlain = row.data.length === blob.size;
+    const patchedBefore = isPlain && item.base && this.#cache.get(item.hash);
+    if (patchedBefore) return patchedBefore;
     const known = isPlain ? undefined : this.#cache.get(blob.hash);
     if (known && !item.base) return known;
     const bytes = isPlain ? row.data : (known ?? decompress(row.data, blob.size));
