@@ -61,7 +61,7 @@ export class Shrinker {
     if (used > 3 * MAX_PACKED_BYTES) return false;
     const unavoidable = (used * Number(this.#db.prepare(GET_PACKED_SLACK).pluck().get() ?? 0)) / 1000;
     const slack = await this.#slack();
-    // Where a third of the file is free, trimming would move half as many pages as a rebuild writes, and leave their slack.
+    // Where a third of the file is free, trimming is not much cheaper than a rebuild, and leaves the slack.
     return used - slack <= MAX_PACKED_BYTES && (isWorthIt(slack - unavoidable) || (2 * free > used && isWorthIt(free)));
   }
 
