@@ -1,4 +1,5 @@
 // PostgreSQL and MySQL keep the same table, (key, value, data), and differ only in a Dialect.
+import { retry } from "../../core/concurrency.ts";
 import type { Check, Commit, Link, Row, Scan, Values } from "../engine.ts";
 import { codeOf } from "../server/failures.ts";
 import type { Deadline, Driver } from "../server/server-engine.ts";
@@ -60,8 +61,13 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
     value: dialect.textOf(value),
     data: data ? dialect.bytesOf(data) : undefined,
   });
-  const query = async (deadline: Deadline, task: (connection: Connection) => Promise<Cells<Cell>[]>): Promise<Row[]> =>
-    (await withConnection(deadline, task)).map(rowOf);
+  const isLostRace = (error: unknown): boolean => dialect.lostRaceCodes.includes(codeOf(error));
+
+  /** Where transactions are serializable, the server may cancel a mere read for the sake of two writers. */
+  async function query(deadline: Deadline, task: (connection: Connection) => Promise<Cells<Cell>[]>): Promise<Row[]> {
+    const when = (error: unknown): boolean => isLostRace(error) && !deadline.expired;
+    return (await retry(() => withConnection(deadline, task), { when })).map(rowOf);
+  }
 
   async function send<T>(
     commit: Commit,
@@ -78,7 +84,7 @@ export function sqlDriver<Connection, Cell>(dialect: Dialect<Connection, Cell>):
     try {
       return await withConnection(deadline, (connection) => task(connection, ordered));
     } catch (error) {
-      if (dialect.lostRaceCodes.includes(codeOf(error))) return lostRace;
+      if (isLostRace(error)) return lostRace;
       throw error;
     }
   }
