@@ -73,6 +73,8 @@ const PROMPT_RETRIES = 2;
 /** Works out one commit from several jobs, and tries it until it lands. */
 export class Committer {
   readonly #parts: CommitterParts;
+  /** By space, the directory count that a commit last had to fetch late. The next commit probably needs it too. */
+  readonly #lateCounts = new LRUCache<SpaceId, string>({ max: 256 });
   readonly #lostMarks = new LRUCache<string, true>({ max: 256 });
 
   constructor(parts: CommitterParts) {
@@ -112,6 +114,7 @@ export class Committer {
         const lookUp: Lookup = (key) => {
           if (fetched.has(key)) return fetched.get(key);
           wanted.add(key);
+          if (isCountRow(key)) this.#lateCounts.set(spaceOfRow(key), key);
           isComplete = false;
           return undefined;
         };
@@ -148,7 +151,11 @@ export class Committer {
   #readsOf(jobs: readonly Job<unknown>[]): Set<string> {
     const wanted = new Set<string>();
     for (const job of jobs) {
-      for (const { id } of job.spaces) wanted.add(this.#headKey(id)).add(keys.space(id)).add(keys.rightOfWay(id));
+      for (const { id } of job.spaces) {
+        wanted.add(this.#headKey(id)).add(keys.space(id)).add(keys.rightOfWay(id));
+        const count = this.#lateCounts.get(id);
+        if (count) wanted.add(count);
+      }
       for (const key of job.reads ?? []) wanted.add(key);
       for (const actor of job.actors ?? []) if (actor) wanted.add(keys.runMark(actor.run, actor.fingerprint));
     }
