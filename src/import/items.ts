@@ -6,8 +6,9 @@ import { BYTES_PER_COMMIT } from "../ledger/copy/row-writer.ts";
 import { checkKeyLength, spaceId } from "../ledger/format/names.ts";
 import type { ItemRecord } from "../ledger/format/records.ts";
 import type { Ledger } from "../ledger/ledger.ts";
-import { commitUnlessChanged, storedItems } from "../ledger/rows/arrivals.ts";
+import { commitUnlessChanged } from "../ledger/rows/arrivals.ts";
 import { versionRecord } from "../ledger/rows/history.ts";
+import { storedItems } from "../ledger/rows/items.ts";
 import type { Party } from "../ledger/space.ts";
 
 export interface SkippedItem {
@@ -115,10 +116,10 @@ class ItemImport {
   async write(arrivals: readonly Arrival[]): Promise<void> {
     const items = await storedItems(
       this.#ledger,
-      arrivals.map(({ change }) => change),
+      arrivals.map(({ change: { space, key } }) => ({ space: space.id, key })),
     );
     const writes = arrivals.map(async (arrival, index) => {
-      const item = items[index];
+      const item = items[index]?.item;
       const { content, expiresAt } = arrival.change;
       const same = item && hasSameValue(item, content);
       // Reads in the target may have moved the expiry further than those in the source.

@@ -1,4 +1,5 @@
 import type { Range } from "../../engines/engine.ts";
+import type { Transaction } from "../commit/transaction.ts";
 import { journalRange, type Lane, laneRange, type PagePlace, parsePagePlace } from "../format/keys.ts";
 import type { SpaceId } from "../format/names.ts";
 import { type PageRecord, parseRecord } from "../format/records.ts";
@@ -30,6 +31,17 @@ export function pagesFrom(
 /** Lane by lane. */
 export function pagesOfSpace(ledger: Ledger, space: SpaceId): AsyncGenerator<PlacedPage> {
   return pagesIn(ledger, journalRange(space));
+}
+
+/** A page as it was seen, by the key of its row. */
+export interface SeenPage {
+  key: string;
+  hash: string;
+}
+
+/** False once the pages' space has been erased, or the database has gone back to before one of them. */
+export function stillHasPages(transaction: Transaction, seen: readonly SeenPage[]): boolean {
+  return seen.every(({ key, hash }) => transaction.record<PageRecord>(key)?.hash === hash);
 }
 
 export function cursorAt(heads: Iterable<[Lane, { seq: number }]> = []): Cursor {

@@ -1,14 +1,8 @@
 // Items that come from elsewhere, and must not replace what the store's own users have written or deleted.
 import { applyChanges, type Change } from "../commit/change.ts";
 import { keys } from "../format/keys.ts";
-import { type ItemRecord, parseRecord } from "../format/records.ts";
+import type { ItemRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
-
-/** What each change would replace, even if that has expired. */
-export async function storedItems(ledger: Ledger, changes: readonly Change[]): Promise<(ItemRecord | undefined)[]> {
-  const rows = await ledger.engine.get(changes.map(({ space, key }) => keys.item(space.id, key)));
-  return rows.map((row) => parseRecord<ItemRecord>(row?.value));
-}
 
 /** Makes each change whose item is still at `version`, or without one has never existed. Tells which it made. */
 export function commitUnlessChanged(

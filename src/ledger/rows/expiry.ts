@@ -1,5 +1,7 @@
 import { hasCode } from "../../core/errors.ts";
+import type { Range } from "../../engines/engine.ts";
 import { keys, numberAfter, prefixRange } from "../format/keys.ts";
+import type { SpaceId } from "../format/names.ts";
 import { type ItemRecord, parseRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import type { Space } from "../space.ts";
@@ -16,6 +18,11 @@ export function fixedExpiryOf(item: ItemRecord | undefined): number | undefined 
 
 export function hasExpiredItems(state: SpaceState | undefined, now: number): boolean {
   return state !== undefined && state.nextExpiry <= now;
+}
+
+/** The expiry rows of the items whose time is up. */
+export function expiriesDue(space: SpaceId, now: number): Range {
+  return { from: keys.expiries(space), to: keys.expiry(space, Math.floor(now) + 1, "") };
 }
 
 async function resetNextExpiry(ledger: Ledger, space: Space, now: number): Promise<void> {
@@ -42,8 +49,7 @@ export async function sweepExpired(ledger: Ledger, space: Space): Promise<number
   const now = ledger.now();
   if (ledger.readOnly || !hasExpiredItems(await ledger.state(space.id), now)) return 0;
   let swept = 0;
-  const due = { from: keys.expiries(space.id), to: keys.expiry(space.id, Math.floor(now) + 1, "") };
-  for await (const rows of ledger.pages(due)) {
+  for await (const rows of ledger.pages(expiriesDue(space.id, now))) {
     const sweeps = rows.map(async (row) => {
       const { key, version } = parseRecord<{ key: string; version: number }>(row.value);
       try {

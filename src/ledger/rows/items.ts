@@ -20,12 +20,15 @@ export function parseItem(value: string | undefined): ItemRecord | undefined {
   return parseRecord<ItemRecord>(value);
 }
 
-/** Those of the items that exist, even if they have expired. */
-export async function storedItems(ledger: Ledger, space: SpaceId, itemKeys: readonly string[]): Promise<StoredItem[]> {
-  const rows = await ledger.engine.get(itemKeys.map((key) => keys.item(space, key)));
-  return itemKeys.flatMap((key, index) => {
-    const item = parseRecord<ItemRecord>(rows[index]?.value);
-    return item ? { space, key, item } : [];
+/** One for each address: the item that is stored there, even if it has expired. */
+export async function storedItems(
+  ledger: Ledger,
+  addresses: readonly Pick<StoredItem, "space" | "key">[],
+): Promise<(StoredItem | undefined)[]> {
+  const rows = await ledger.engine.get(addresses.map(({ space, key }) => keys.item(space, key)));
+  return addresses.map(({ space, key }, index) => {
+    const item = parseItem(rows[index]?.value);
+    return item && { space, key, item };
   });
 }
 

@@ -5,7 +5,7 @@ import { type SpaceId, spacePrefix } from "../format/names.ts";
 import { parseRecord, type SpaceRecord } from "../format/records.ts";
 import type { Ledger } from "../ledger.ts";
 import { type SpaceState, stateOf } from "../state.ts";
-import { hasExpiredItems } from "./expiry.ts";
+import { expiriesDue, hasExpiredItems } from "./expiry.ts";
 
 export interface StatedSpace {
   space: SpaceId;
@@ -64,7 +64,6 @@ export async function countLive(ledger: Ledger, { space, state }: StatedSpace): 
   const now = ledger.now();
   if (!hasExpiredItems(state, now)) return state.items;
   let expired = 0;
-  const due = { from: keys.expiries(space), to: keys.expiry(space, Math.floor(now) + 1, "") };
-  for await (const rows of ledger.pages(due)) expired += rows.length;
+  for await (const rows of ledger.pages(expiriesDue(space, now))) expired += rows.length;
   return Math.max(state.items - expired, 0);
 }

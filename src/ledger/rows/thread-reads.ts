@@ -9,7 +9,7 @@ import type { JournalEvent, PageRecord } from "../format/records.ts";
 import { parseRecord } from "../format/records.ts";
 import type { Located } from "../journal/journal.ts";
 import { inOrder } from "../journal/order.ts";
-import { type PlacedPage, pagesFrom } from "../journal/pages.ts";
+import { type PlacedPage, pagesFrom, type SeenPage, stillHasPages } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { Actor, type Space } from "../space.ts";
 import { readerOf } from "./sightings.ts";
@@ -34,18 +34,13 @@ function bookmarkKey({ space, context: { threadId, runId }, admin }: Actor): str
   return keys.bookmark(space.id, fingerprint([threadId ?? [runId], admin]));
 }
 
-function saveBookmark(
-  ledger: Ledger,
-  actor: Actor,
-  bookmark: Bookmark,
-  ends: ReadonlyMap<string, string>,
-): Promise<void> {
+function saveBookmark(ledger: Ledger, actor: Actor, bookmark: Bookmark, ends: readonly SeenPage[]): Promise<void> {
   return ledger.transact({
     spaces: [actor.space],
-    reads: [...ends.keys()],
+    reads: ends.map(({ key }) => key),
     run(transaction) {
       // The caller may have been erased meanwhile, or the database may have gone back in time.
-      if ([...ends].some(([key, hash]) => transaction.record<PageRecord>(key)?.hash !== hash)) return;
+      if (!stillHasPages(transaction, ends)) return;
       transaction.putRecord(actor.space, bookmarkKey(actor), bookmark);
     },
   });
@@ -62,8 +57,8 @@ export async function readsOfThread(ledger: Ledger, actor: Actor): Promise<Path[
     page.context?.[field] === context[field] && page.admin === admin && page.context?.operator === undefined;
 
   const after = new Map<Lane, number>();
-  /** By row key, the hash of the last page of each lane. */
-  const ends = new Map<string, string>();
+  /** The last page of each lane. */
+  const ends: SeenPage[] = [];
   const reads: Located[] = [];
   const behind = { pages: 0, entries: 0 };
   for (const [lane, head] of state?.heads ?? []) {
@@ -80,7 +75,7 @@ export async function readsOfThread(ledger: Ledger, actor: Actor): Promise<Path[
       }
     }
     after.set(lane, last.seq);
-    if (last.seq > 0) ends.set(keys.page(space.id, lane, last.seq), last.hash);
+    if (last.seq > 0) ends.push({ key: keys.page(space.id, lane, last.seq), hash: last.hash });
   }
   const newestFirst = [...(bookmark?.paths ?? []), ...inOrder(reads).map(({ event }) => event.path as Path)].reverse();
   const paths = [...new Set(newestFirst)].slice(0, MAX_PATHS).reverse();

@@ -5,8 +5,8 @@ import { deleteRows } from "../commit/deleting.ts";
 import { CODECS, compressedThoroughly } from "../content/codec.ts";
 import { blobKeysOfVersion } from "../content/new-content.ts";
 import { hashOfVectorRow, justAfter, keys, type Lane, parseVersionRow, prefixRange } from "../format/keys.ts";
-import { type PageRecord, parseRecord } from "../format/records.ts";
-import { cursorAt, pagesAfter } from "../journal/pages.ts";
+import { parseRecord } from "../format/records.ts";
+import { cursorAt, pagesAfter, stillHasPages } from "../journal/pages.ts";
 import type { Ledger } from "../ledger.ts";
 import { itemsBeneath } from "../rows/items.ts";
 import type { Space } from "../space.ts";
@@ -77,9 +77,7 @@ async function deleteUnused(
         reads: followed.map(({ key }) => key),
         run(transaction) {
           // The space has been erased, or the database has gone back in time, and `unused` says nothing about it.
-          const isLost = ({ key, hash }: { key: string; hash: string }): boolean =>
-            transaction.record<PageRecord>(key)?.hash !== hash;
-          if (followed.length === 0 || followed.some(isLost)) return true;
+          if (followed.length === 0 || !stillHasPages(transaction, followed)) return true;
           const isBehind = (lane: Lane): boolean => {
             const head = transaction.peekHead(space, lane);
             return head !== undefined && head.seq > 0 && head.hash !== hashes.get(lane)?.hash;

@@ -72,7 +72,7 @@ async function fetchFiles(
   files: readonly ListedHistory[],
   pacer: Pacer,
 ): Promise<StreamedFile[]> {
-  const [made, items] = await Promise.all([
+  const [made, stored] = await Promise.all([
     withEntries(
       ledger,
       space,
@@ -80,10 +80,10 @@ async function fetchFiles(
     ),
     storedItems(
       ledger,
-      space,
-      files.map(({ key }) => key),
+      files.map(({ key }) => ({ space, key })),
     ),
   ]);
+  const items = stored.filter((item) => item !== undefined);
   const madeByKey = Map.groupBy(made.reverse(), ({ key }) => key);
   const loaded = await ledger.contents.readListed(space, items);
   const currentByKey = new Map(items.map(({ key }, index) => [key, loaded[index]]));
